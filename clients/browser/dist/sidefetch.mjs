@@ -74,9 +74,10 @@ function openSocket(url, events) {
   }
   function lose(code = 0) {
     if (openedAt && Date.now() - openedAt > STABLE_MS) failures = 0;
+    const unavailable = !openedAt || failures > 0 || isFinal(code);
     close();
     if (!isFinal(code)) after(backoff(failures++), connect);
-    events.unavailable();
+    if (unavailable) events.unavailable();
   }
   function ping() {
     send("pusher:ping", {});

@@ -1,10 +1,10 @@
-import { startLongPoll } from './long-poll.js';
-import { openSocket } from './socket.js';
-import type { Timer } from './timing.js';
-import type { Reason } from './types.js';
+import { startLongPoll } from './long-poll.js'
+import { openSocket } from './socket.js'
+import type { Timer } from './timing.js'
+import type { Reason } from './types.js'
 
 /** Lets the next page of a single-page app reuse the socket. */
-const LINGER_MS = 1000;
+const LINGER_MS = 1000
 
 type Listener = (reason: Reason) => void;
 
@@ -21,77 +21,77 @@ interface Channel {
 export type Hub = (name: string, listener: Listener) => () => void;
 
 function tell(channel: Channel, reason: Reason): void {
-  channel.lastReason = reason;
-  for (const listener of channel.listeners) listener(reason);
+  channel.lastReason = reason
+  for (const listener of channel.listeners) listener(reason)
 }
 
 /** Shares one socket among all channels of a server. Only a Sidefetch gateway has a `longPollUrl`. */
 export function openHub(socketUrl: string, longPollUrl: string | undefined, onClosed: () => void): Hub {
-  const channels = new Map<string, Channel>();
-  let socketUnavailable = false;
-  let linger: Timer;
+  const channels = new Map<string, Channel>()
+  let socketUnavailable = false
+  let linger: Timer
 
   // Another server's `pusher:cache_miss` proves nothing: Reverb forgets events that had no subscriber.
-  const replays = (name: string): boolean => !!longPollUrl && name.startsWith('cache-');
+  const replays = (name: string): boolean => !!longPollUrl && name.startsWith('cache-')
 
   function longPoll(channel: Channel, name: string): void {
-    if (!longPollUrl || channel.stopLongPoll) return;
-    channel.stopLongPoll = startLongPoll(longPollUrl + encodeURIComponent(name), () => tell(channel, 'hint'));
-    if (!replays(name) && !channel.lastReason) tell(channel, 'subscribed');
+    if (!longPollUrl || channel.stopLongPoll) return
+    channel.stopLongPoll = startLongPoll(longPollUrl + encodeURIComponent(name), () => tell(channel, 'hint'))
+    if (!replays(name) && !channel.lastReason) tell(channel, 'subscribed')
   }
 
   const socket = openSocket(socketUrl, {
     opened(again) {
-      socketUnavailable = false;
+      socketUnavailable = false
       channels.forEach((channel, name) => {
-        channel.interrupted = again;
-        socket.send('pusher:subscribe', { channel: name });
-      });
+        channel.interrupted = again
+        socket.send('pusher:subscribe', { channel: name })
+      })
     },
     unavailable() {
-      socketUnavailable = true;
-      channels.forEach(longPoll);
+      socketUnavailable = true
+      channels.forEach(longPoll)
     },
     received(event, name) {
-      const channel = channels.get(name);
-      if (!channel) return;
+      const channel = channels.get(name)
+      if (!channel) return
       if (event === 'poll') {
-        tell(channel, 'hint');
+        tell(channel, 'hint')
       } else if (event === 'pusher_internal:subscription_succeeded') {
-        channel.stopLongPoll?.();
-        channel.stopLongPoll = undefined;
-        if (channel.interrupted) tell(channel, 'reconnect');
-        else if (!replays(name)) tell(channel, 'subscribed');
+        channel.stopLongPoll?.()
+        channel.stopLongPoll = undefined
+        if (channel.interrupted) tell(channel, 'reconnect')
+        else if (!replays(name)) tell(channel, 'subscribed')
       }
     },
-  });
+  })
 
   function join(name: string): Channel {
-    const channel: Channel = { listeners: new Set() };
-    channels.set(name, channel);
-    clearTimeout(linger);
-    if (socketUnavailable) longPoll(channel, name);
-    else socket.send('pusher:subscribe', { channel: name });
-    return channel;
+    const channel: Channel = { listeners: new Set() }
+    channels.set(name, channel)
+    clearTimeout(linger)
+    if (socketUnavailable) longPoll(channel, name)
+    else socket.send('pusher:subscribe', { channel: name })
+    return channel
   }
 
   function leave(channel: Channel, name: string): void {
-    channels.delete(name);
-    channel.stopLongPoll?.();
-    socket.send('pusher:unsubscribe', { channel: name });
-    if (channels.size) return;
+    channels.delete(name)
+    channel.stopLongPoll?.()
+    socket.send('pusher:unsubscribe', { channel: name })
+    if (channels.size) return
     linger = setTimeout(() => {
-      socket.close();
-      onClosed();
-    }, LINGER_MS);
+      socket.close()
+      onClosed()
+    }, LINGER_MS)
   }
 
   return (name, listener) => {
-    const channel = channels.get(name) ?? join(name);
-    channel.listeners.add(listener);
-    if (channel.lastReason) listener(channel.lastReason);
+    const channel = channels.get(name) ?? join(name)
+    channel.listeners.add(listener)
+    if (channel.lastReason) listener(channel.lastReason)
     return () => {
-      if (channel.listeners.delete(listener) && !channel.listeners.size) leave(channel, name);
-    };
-  };
+      if (channel.listeners.delete(listener) && !channel.listeners.size) leave(channel, name)
+    }
+  }
 }

@@ -1,43 +1,43 @@
-import { backoff, type Timer } from './timing.js';
+import { backoff, type Timer } from './timing.js'
 
 /** The gateway answers within 25 s, so a longer silence is a dead connection. */
-const TIMEOUT_MS = 35_000;
+const TIMEOUT_MS = 35_000
 /** Keeps a server that answers at once from causing a tight loop. */
-const SHORTEST_ROUND_MS = 250;
+const SHORTEST_ROUND_MS = 250
 
 /** Long-polls `url` until the returned function is called. */
 export function startLongPoll(url: string, onHint: () => void): () => void {
-  let cursor = '';
-  let failures = 0;
-  let stopped = false;
-  let timer: Timer;
-  let call: AbortController;
+  let cursor = ''
+  let failures = 0
+  let stopped = false
+  let timer: Timer
+  let call: AbortController
 
   async function round(): Promise<void> {
-    const began = Date.now();
-    let pause: number;
-    call = new AbortController();
-    timer = setTimeout(() => call.abort(), TIMEOUT_MS);
+    const began = Date.now()
+    let pause: number
+    call = new AbortController()
+    timer = setTimeout(() => call.abort(), TIMEOUT_MS)
     try {
-      const query = cursor && `?after=${encodeURIComponent(cursor)}`;
-      const response = await fetch(url + query, { signal: call.signal, cache: 'no-store' });
-      if (!response.ok) throw new Error(`HTTP ${response.status}`);
-      const answer = (await response.json()) as { poll: boolean; cursor: string };
-      cursor = answer.cursor;
-      failures = 0;
-      pause = Math.max(0, began + SHORTEST_ROUND_MS - Date.now());
-      if (answer.poll && !stopped) onHint();
+      const query = cursor && `?after=${encodeURIComponent(cursor)}`
+      const response = await fetch(url + query, { signal: call.signal, cache: 'no-store' })
+      if (!response.ok) throw new Error(`HTTP ${response.status}`)
+      const answer = (await response.json()) as { poll: boolean; cursor: string }
+      cursor = answer.cursor
+      failures = 0
+      pause = Math.max(0, began + SHORTEST_ROUND_MS - Date.now())
+      if (answer.poll && !stopped) onHint()
     } catch {
-      pause = backoff(++failures);
+      pause = backoff(++failures)
     }
-    clearTimeout(timer);
-    if (!stopped) timer = setTimeout(round, pause);
+    clearTimeout(timer)
+    if (!stopped) timer = setTimeout(round, pause)
   }
 
-  void round();
+  void round()
   return () => {
-    stopped = true;
-    clearTimeout(timer);
-    call.abort();
-  };
+    stopped = true
+    clearTimeout(timer)
+    call.abort()
+  }
 }

@@ -1,8 +1,8 @@
-import { watch } from './index.js';
+import { watch } from './index.js'
 
 declare global {
-  var Sidefetch: { watch: typeof watch };
+  var Sidefetch: { watch: typeof watch }
 }
 
 // A page that loads the script twice still gets one socket.
-globalThis.Sidefetch ??= { watch };
+globalThis.Sidefetch ??= { watch }
