@@ -84,7 +84,7 @@ export class Broker {
   async clear() {
     const channel = await this.channel()
     for (const name of [...this.workQueues, 'rejected']) await channel.deleteQueue(`${this.namespace}.${name}`)
-    for (const name of [this.namespace, `${this.namespace}.hints`]) await channel.deleteExchange(name)
+    for (const name of [this.namespace, `${this.namespace}.hints`, `${this.namespace}.fleet`]) await channel.deleteExchange(name)
   }
 
   async close() {

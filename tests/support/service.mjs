@@ -85,5 +85,7 @@ export async function webService(t, handler = () => 'ok', { host = '127.0.0.1', 
   })
   await service.start()
   t?.after(service.stop)
+  // A clean-up hook that throws skips the later ones, and the test file must still end.
+  if (t) server.unref()
   return service
 }
