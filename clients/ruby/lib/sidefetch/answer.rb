@@ -1,0 +1,52 @@
+# frozen_string_literal: true
+
+module Sidefetch
+  # The rule for which record answers a question. The daemon runs the same table of cases.
+  class Answer
+    RECENT_FAILURE_MS = 5000
+
+    def initialize(record, question, now)
+      @record = record
+      @question = question
+      @now = now
+    end
+
+    # One of :record, :stale, :last_error, :timeout and :pending.
+    def gets
+      return :record if current?
+      return :stale if within_stale?
+      return :last_error if refresh_just_failed?
+
+      @now >= @question.deadline ? :timeout : :pending
+    end
+
+    def publish? = gets == :pending || (gets == :stale && !refresh_just_failed?)
+
+    def reply(**delivery)
+      case gets
+      when :record then Reply.new(state: @record.state, record: @record, **delivery)
+      when :stale then Reply.new(state: :stale, record: @record, **delivery)
+      when :pending then Reply.new(state: :pending, **delivery)
+      when :timeout then Reply.failure("timeout", "No answer arrived in time")
+      else Reply.failure(last_error["error"], last_error["message"], status: last_error["status"])
+      end
+    end
+
+    private
+
+    def current? = @record && (@record["fetched_at"] >= @question.asked_at || @now < fresh_until)
+
+    def within_stale? = @record&.ready? && @now < fresh_until + @question.stale_ms
+
+    def refresh_just_failed?
+      last_error && (last_error["at"] >= @question.asked_at || @now - last_error["at"] < RECENT_FAILURE_MS)
+    end
+
+    def last_error = @record&.[]("last_error")
+
+    def fresh_until
+      ttl_ms = @question.ttl_ms if @record.ready?
+      ttl_ms ? @record["fetched_at"] + ttl_ms : @record["fresh_until"]
+    end
+  end
+end

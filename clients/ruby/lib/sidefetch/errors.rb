@@ -1,0 +1,30 @@
+# frozen_string_literal: true
+
+module Sidefetch
+  class Error < StandardError; end
+
+  # A setting is missing or wrong. The message names it.
+  class ConfigurationError < Error; end
+
+  # A hole that belongs to one visitor was put where others would get it.
+  class PrivateHoleError < Error; end
+
+  # memcached, the gateway or Pusher did not answer in time. Callers never see it: they get a pending result.
+  class Unavailable < Error; end
+
+  # The body of a result that has none was read. Inside a fragment this means "render me later".
+  class NoAnswer < Error
+    attr_reader :result
+
+    # Action View wraps whatever a template raises.
+    def self.behind(error)
+      error = error.cause until error.nil? || error.is_a?(self)
+      error
+    end
+
+    def initialize(result)
+      @result = result
+      super(result.pending? ? "The answer has not arrived: check pending? first" : "The call failed: #{result.error}")
+    end
+  end
+end

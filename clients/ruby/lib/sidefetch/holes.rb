@@ -1,0 +1,17 @@
+# frozen_string_literal: true
+
+%w[
+  sharing surroundings locals visitor skipped_filters hole fragment_view fragment placement poll helper page no_cookies
+  script
+].each { |name| require_relative "holes/#{name}" }
+
+module Sidefetch
+  # The Rails side: holes in pages, and the poll that fills them.
+  module Holes
+    # An api_only app has no views, and so no holes, but it still loads the poll's controller.
+    def self.parent_controller
+      parent = Sidefetch.config.parent_controller.to_s.constantize
+      parent <= ActionController::Base ? parent : ActionController::Base
+    end
+  end
+end

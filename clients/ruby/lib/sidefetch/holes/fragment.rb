@@ -1,0 +1,90 @@
+# frozen_string_literal: true
+
+module Sidefetch
+  module Holes
+    # One attempt to render a hole's content. The page and the poll both come through here, so they cannot differ.
+    class Fragment
+      DEFAULT_FAILURE = "sidefetch/failure"
+
+      def initialize(hole, controller, wait, at_hand: {})
+        @hole = hole
+        @controller = controller
+        @wait = wait
+        @at_hand = at_hand
+        @surroundings = Surroundings.new(hole.surroundings)
+      end
+
+      def partial = @hole.partial
+
+      def url = @hole.request&.fetch("url")
+
+      def locals = @locals ||= Locals.load(@hole.locals, @at_hand)
+
+      # Finds a misspelt name on the page, and not a second later in a poll.
+      def check_partials
+        [partial, @hole.failure].compact.each do |name|
+          next if lookup_context.exists?(name, name.include?("/") ? [] : lookup_context.prefixes, true)
+
+          raise ArgumentError, "There is no partial #{name.inspect}. Give its whole path, as in \"rates/table\""
+        end
+      end
+
+      # Returns the HTML, or nil while anything that it asked for is pending.
+      def render
+        Events.instrument("render", partial:) do |payload|
+          html = @surroundings.apply { @wait.during { Sharing.within(sharing) { content } } }
+          payload[:pending] = @wait.pending?
+          html unless @wait.pending?
+        end
+      end
+
+      # Reports an exception and gives the failure view to show in the fragment's place.
+      def render_error(error)
+        Sidefetch.config.logger.error("Sidefetch: #{partial} raised #{error.class}: #{error.message}\n" \
+                                      "#{error.backtrace&.first(10)&.join("\n")}")
+        Events.instrument("error", partial:, error:)
+        ::Rails.error.report(error, handled: true) if ::Rails.respond_to?(:error)
+        result = Result.new(Reply.failure("render_failed", "The fragment could not be rendered"))
+        @surroundings.apply { last_resort(result) }
+      end
+
+      private
+
+      def sharing = @hole.public ? :hole : Sharing.place(@controller)
+
+      def content
+        return view.render(partial:, locals:) unless @hole.request
+
+        result = Sidefetch.client.ask([Request.from(@hole.request)]).first
+        return failure(result) if result.failed?
+
+        view.render(partial:, locals: { **locals, result: }) if result.ok?
+      rescue StandardError => e
+        unanswered = NoAnswer.behind(e) or raise
+        failure(unanswered.result) unless @wait.pending?
+      end
+
+      def failure(result)
+        @hole.failure ? view.render(partial: @hole.failure, locals: { **locals, result: }) : default_failure(result)
+      end
+
+      # The app's own failure view may be the very thing that raised.
+      def last_resort(result)
+        failure(result)
+      rescue StandardError
+        default_failure(result)
+      end
+
+      def default_failure(result) = view.render(partial: DEFAULT_FAILURE, locals: { result: })
+
+      def lookup_context = @lookup_context ||= @surroundings.lookup_context
+
+      # A view of its own, which has none of the page's instance variables.
+      def view
+        FragmentsController.view_context_class.new(lookup_context, {}, @controller).tap do |view|
+          view.sidefetch_surroundings = @surroundings
+        end
+      end
+    end
+  end
+end

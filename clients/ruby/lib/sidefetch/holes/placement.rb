@@ -1,0 +1,46 @@
+# frozen_string_literal: true
+
+module Sidefetch
+  module Holes
+    # Puts a fragment into a page: its content if that is complete, or else the element that the script will fill.
+    class Placement
+      def initialize(hole, view, page_wait, locals)
+        @hole = hole
+        @view = view
+        @wait = Wait.new(enclosing: page_wait)
+        @fragment = Fragment.new(hole, view.controller, @wait, at_hand: locals)
+        @shared_in = Sharing.place(view.controller)
+      end
+
+      def render(tag, &placeholder)
+        @fragment.check_partials
+        Sharing.complain(@hole.partial, @shared_in) if @shared_in && !@hole.public
+        html = content
+        html && !outlives_answer? ? html : element(tag, placeholder)
+      end
+
+      private
+
+      def content
+        @fragment.render
+      rescue StandardError => e
+        Sidefetch.config.raise_errors ? raise : @fragment.render_error(e)
+      end
+
+      # A cache would go on showing an answer, or a failure, long after its ttl.
+      def outlives_answer? = @hole.public && %i[cache response].include?(@shared_in)
+
+      # A public hole may be served much later and to anyone. It has no channel or ledger until its first poll.
+      def element(tag, placeholder)
+        unless @hole.public
+          @hole.tie_to(@view.controller)
+          @hole.remember(@wait)
+        end
+        attributes = { "data-sidefetch-token" => @hole.token, "data-sidefetch-channel" => @hole.channel,
+                       "data-sidefetch-public" => ("" if @hole.public),
+                       "data-sidefetch-poll-now" => ("" if @hole.public || @wait.degraded?), "aria-busy" => "true" }
+        @view.content_tag(tag, placeholder && @view.capture(&placeholder), attributes.compact)
+      end
+    end
+  end
+end

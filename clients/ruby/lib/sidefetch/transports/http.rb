@@ -1,0 +1,76 @@
+# frozen_string_literal: true
+
+module Sidefetch
+  module Transports
+    # Asks a gateway's HTTP API, which reads the store and publishes on our behalf.
+    class Http
+      BATCH = 100
+      LONGEST_HOLD = 25
+
+      def initialize(config)
+        raise ConfigurationError, "Set SIDEFETCH_SECRET to the secret of `sidefetch serve`" unless config.secret
+
+        uri = Configuration.parse_url(config.url, "SIDEFETCH_URL")
+        @base = uri.path.chomp("/")
+        @gateway = HttpEndpoint.new("the gateway at #{uri.authority}", uri, config.read_timeout,
+                                    "authorization" => "Bearer #{config.secret}")
+      end
+
+      # Whether to publish is said once a call, so the two kinds go apart. Holding one batch would delay the next.
+      def ask(questions, hold:)
+        batches = questions.group_by(&:may_publish).values.flat_map { |group| group.each_slice(BATCH).to_a }
+        hold = batches.one? ? [hold, LONGEST_HOLD].min.round(3) : 0
+        replies = {}.compare_by_identity
+        batches.each { |batch| batch.zip(fetch(batch, hold)) { |question, reply| replies[question] = reply } }
+        replies.values_at(*questions)
+      end
+
+      def forget(request) = accepted?("/v1/forget", request.fields.compact)
+
+      def hint(channel) = accepted?("/v1/hint", { channel: })
+
+      def flush(seconds) = @gateway.flush(seconds)
+
+      private
+
+      def fetch(questions, hold)
+        publish = questions.first.may_publish
+        path = "/v1/fetch?publish=#{publish}#{"&wait=#{hold}" if hold.positive?}"
+        code, answer = post(path, questions.map(&:message), hold:)
+        return answer.map { |fields| reply(fields, publish) } if code < 300
+
+        questions.map { Reply.failure("invalid_request", answer["message"]) }
+      rescue Unavailable
+        questions.map { |question| Answer.new(nil, question, Clock.unix_ms).reply(degraded: true) }
+      end
+
+      def reply(fields, publish)
+        return Reply.new(state: :pending, published: publish) if fields["state"] == "pending"
+
+        body = fields.delete("body")&.b || fields.delete("body_base64")&.unpack1("m")
+        record = Record.new(fields, body)
+        return Reply.new(state: :stale, record:, published: publish) if fields["stale"]
+
+        Reply.new(state: record.state, record:)
+      end
+
+      def accepted?(path, fields)
+        post(path, fields).first == 200
+      rescue Unavailable
+        false
+      end
+
+      def post(path, message, hold: 0)
+        response = @gateway.post("#{@base}#{path}", JSON.generate(message), hold:)
+        case (code = response.code.to_i)
+        when 200, 202, 400, 413 then [code, JSON.parse(response.body)]
+        when 408, 429 then raise Unavailable
+        when 401, 403 then raise ConfigurationError, "The gateway refused SIDEFETCH_SECRET"
+        else raise ConfigurationError, "SIDEFETCH_URL is not a Sidefetch gateway: it answered #{code}"
+        end
+      rescue JSON::ParserError
+        raise ConfigurationError, "SIDEFETCH_URL is not a Sidefetch gateway: its #{code} answer was not JSON"
+      end
+    end
+  end
+end

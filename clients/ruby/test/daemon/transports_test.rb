@@ -1,0 +1,147 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require "net/http"
+require "sidefetch"
+
+# Needs a running deployment, and the web service of tests/rails/gem.test.mjs at TEST_SERVICE.
+module TransportPromises
+  def before_setup
+    Sidefetch.configure do |config|
+      config.transport = transport
+      # These are about answers. What an outage costs is measured elsewhere.
+      config.read_timeout = 5
+    end
+  end
+
+  def test_a_miss_is_pending_then_hinted_then_ready
+    result = Sidefetch.get(target = url)
+
+    assert_predicate result, :pending?
+    eventually("the hint") { hinted?(result.as_json["channel"]) }
+    ready = Sidefetch.get(target)
+
+    assert_equal [:ready, 200, "application/json", 1],
+                 [ready.state, ready.status, ready.headers["content-type"], ready.json["calls"]]
+  end
+
+  def test_a_post_carries_its_headers_and_body
+    result = Sidefetch.post(url, idempotent: true, json: { city: "Köln" }, headers: { "X-Who" => "ann" }, wait: 20)
+
+    assert_equal ["POST", '{"city":"Köln"}', "ann"], result.json.values_at("method", "body", "who")
+  end
+
+  def test_bodies_arrive_byte_for_byte
+    latin, large, empty = Sidefetch.get_many([url("latin"), url("large"), { url:, method: :head }], wait: 20)
+
+    assert_equal ["K\xF6ln".b, "Köln"], [latin.bytes, latin.text]
+    assert_equal "0123456789" * 200_000, large.text
+    assert_equal "", empty.bytes
+  end
+
+  def test_a_failure_has_its_code_status_and_body
+    missing, blocked = Sidefetch.get_many([url("missing"), { url:, public_only: true }], wait: 20)
+
+    assert_equal [:failed, "http_status", 404, "gone"], [missing.state, missing.error, missing.status, missing.text]
+    assert_equal "blocked", blocked.error
+  end
+
+  def test_a_stale_answer_is_shown_while_it_is_refreshed
+    Sidefetch.get(target = url, wait: 20)
+    stale = eventually("a stale answer") { Sidefetch.get(target, ttl: 0, stale: 60).then { _1 if _1.stale? } }
+
+    assert_equal 1, stale.json["calls"]
+    eventually("the refresh") { Sidefetch.get(target).json["calls"] == 2 }
+  end
+
+  def test_forget_makes_the_next_call_fetch_again
+    Sidefetch.get(target = url, wait: 20)
+
+    assert Sidefetch.forget(target)
+    assert_equal 2, Sidefetch.get(target, wait: 20).json["calls"]
+  end
+
+  def test_a_ticket_ends_the_wait_for_an_answer_that_may_not_be_stored
+    waiting = Sidefetch.get(target = url("no-store")).as_json
+    eventually("the hint") { hinted?(waiting["channel"]) }
+
+    assert_equal 1, Sidefetch.get(target, ticket: waiting["ticket"]).json["calls"]
+  end
+
+  def test_a_wait_ends_as_pending_and_a_timeout_as_failed
+    assert_predicate Sidefetch.get(url("hang"), wait: 0.1), :pending?
+    assert_equal "timeout", Sidefetch.get(url("hang"), timeout: 0.2, wait: 20).error
+  end
+
+  def test_any_job_can_hint_a_page
+    assert Sidefetch.hint(channel = Sidefetch::Channel.generate)
+    eventually("the hint") { hinted?(channel) }
+  end
+
+  def test_more_requests_than_one_call_takes_keep_their_order
+    targets = Array.new(120) { url }
+
+    assert_equal(targets, Sidefetch.get_many(targets, wait: 30).map { ENV.fetch("TEST_SERVICE") + _1.json["url"] })
+  end
+
+  def test_threads_and_forked_children_get_their_own_answers
+    Sidefetch.get(url, wait: 20)
+    children = Array.new(2) { fork { exit!(own_answers?) } }
+
+    assert_predicate self, :own_answers?
+    children.each { |pid| assert_predicate Process.wait2(pid).last, :success? }
+  end
+
+  def test_a_process_that_exits_at_once_still_publishes
+    script = "Sidefetch.config.transport = #{transport.inspect}; Sidefetch.get(ARGV[0], channel: ARGV[1])"
+    channel = Sidefetch::Channel.generate
+    lib = File.expand_path("../../lib", __dir__)
+
+    assert system(RbConfig.ruby, "-I", lib, "-rsidefetch", "-e", script, url, channel)
+    eventually("the hint") { hinted?(channel) }
+  end
+
+  def own_answers?
+    threads = Array.new(5) do
+      Thread.new { Array.new(4) { url }.all? { |own| own.end_with?(Sidefetch.get(own, wait: 20).json["url"]) } }
+    end
+    threads.all?(&:value)
+  end
+
+  private
+
+  def url(kind = "echo") = "#{ENV.fetch('TEST_SERVICE')}/#{kind}?#{SecureRandom.hex}"
+
+  def hinted?(channel) = Net::HTTP.get(URI("#{ENV.fetch('TEST_SERVICE')}/hinted?#{channel}")) == "true"
+end
+
+class DirectTransportTest < Minitest::Test
+  include TransportPromises
+
+  def transport = :direct
+
+  def test_a_value_flagged_for_marshal_is_never_loaded
+    Sidefetch.get(url)
+    request = Sidefetch::Request.new(url("hang"))
+    record = %({"state":"ready","fetched_at":1,"fresh_until":#{2**50}}\nloaded)
+    Dalli::Client.new(Sidefetch.config.memcache_servers)
+                 .set("#{Sidefetch.config.namespace}:v1:response:#{request.digest}", record)
+
+    assert_predicate Sidefetch.get(request.url), :pending?
+  end
+end
+
+class HttpTransportTest < Minitest::Test
+  include TransportPromises
+
+  def transport = :http
+
+  def test_a_wrong_secret_or_url_is_named
+    { { secret: "not the secret of this gateway" } => /SIDEFETCH_SECRET/,
+      { url: ENV.fetch("TEST_SERVICE") } => /SIDEFETCH_URL/ }.each do |settings, message|
+      error = with_config(**settings) { assert_raises(Sidefetch::ConfigurationError) { Sidefetch.get(url) } }
+
+      assert_match message, error.message
+    end
+  end
+end

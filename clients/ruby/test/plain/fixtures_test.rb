@@ -1,0 +1,41 @@
+# frozen_string_literal: true
+
+require "test_helper"
+require "sidefetch"
+
+class FixturesTest < Minitest::Test
+  def self.each_case(file, promise, &check)
+    JSON.parse(File.read(File.expand_path("../../../../tests/fixtures/#{file}.json", __dir__), encoding: "UTF-8"))
+        .each { |fixture| define_method("test_#{promise}: #{fixture['name']}") { instance_exec(fixture, &check) } }
+  end
+
+  each_case("keys", "the key is the daemon's") do |fixture|
+    request = Sidefetch::Request.from(fixture["request"])
+
+    assert_equal fixture["text"], Sidefetch::Key.text(request.fields)
+    assert_equal fixture["digest"], request.digest
+  end
+
+  each_case("records", "a stored record is read") do |fixture|
+    record = Sidefetch::Record.parse(fixture["stored_base64"].unpack1("m"))
+
+    assert_equal fixture["fields"], record.fields
+    assert_equal fixture["body_base64"].unpack1("m"), record.body
+  end
+
+  each_case("answers", "the same record answers as in the daemon") do |fixture|
+    question = Sidefetch::Wait.new.question(Sidefetch::Request.from(fixture["request"], url: "https://example.com/"))
+    record = fixture["record"] && Sidefetch::Record.new(fixture["record"], "")
+    answer = Sidefetch::Answer.new(record, question, fixture["now"])
+
+    assert_equal fixture.values_at("gets", "publish"), [answer.gets.name, answer.publish?]
+  end
+
+  def test_a_damaged_record_is_a_miss
+    gzip = %({"state":"ready","fetched_at":1,"fresh_until":2,"encoding":"gzip"}\nnot gzip)
+
+    ["", "\x04\bi\x06", "\xFF\n", "[]\n", %({"state":"ready"}\n), gzip].each do |stored|
+      assert_nil Sidefetch::Record.parse(stored)
+    end
+  end
+end
