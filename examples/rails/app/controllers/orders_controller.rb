@@ -1,0 +1,5 @@
+# frozen_string_literal: true
+
+class OrdersController < ApplicationController
+  def index; end
+end

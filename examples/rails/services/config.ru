@@ -1,0 +1,5 @@
+# frozen_string_literal: true
+
+require_relative "sample_services"
+
+run SampleServices.new
