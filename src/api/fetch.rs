@@ -1,0 +1,123 @@
+//! The `/v1` routes, for apps that have no AMQP or memcached client.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    body::Bytes,
+    extract::{Query, Request, State, rejection::QueryRejection},
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{
+    Api, Problem,
+    problem::{read_body, through},
+    question::{self, Question},
+};
+use crate::{
+    channel::Channel,
+    event::Event,
+    gateway::{
+        apps::{App, Tally},
+        long_poll::LONGEST_HOLD,
+    },
+    request::MAX_BYTES,
+    store::Command,
+};
+
+const MAX_REQUESTS: usize = 100;
+const MAX_BODY_BYTES: usize = 4 * MAX_BYTES;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    #[serde(default)]
+    wait: f64,
+    publish: Option<bool>,
+}
+
+pub async fn fetch(
+    State(api): State<Arc<Api>>,
+    options: Result<Query<Options>, QueryRejection>,
+    request: Request,
+) -> Result<Response, Problem> {
+    let (app, body) = authenticate(&api, request).await?;
+    let Query(options) = options.map_err(|rejection| Problem::invalid_request(rejection.body_text()))?;
+    let wait = Duration::try_from_secs_f64(options.wait)
+        .map_err(|_| Problem::invalid_request("`wait` must be a number of seconds"))?;
+    let is_array = body.trim_ascii_start().starts_with(b"[");
+    let mut questions = if is_array { questions(&api, &app, &body)? } else { vec![Question::new(&api, &app, body)?] };
+    spend(&app, questions.len())?;
+    Tally::count(&app.tally.requests, questions.len());
+
+    question::look_up(&api, &mut questions).await?;
+    if options.publish != Some(false) {
+        question::publish(&api, &app, &questions).await?;
+    }
+    if !wait.is_zero() {
+        question::wait(&api, &mut questions, wait.min(LONGEST_HOLD)).await;
+    }
+    let status = if questions.iter().any(Question::is_pending) { StatusCode::ACCEPTED } else { StatusCode::OK };
+    let replies: Vec<_> = questions.iter().map(Question::reply).collect();
+    Ok(if is_array { (status, Json(replies)).into_response() } else { (status, Json(replies.first())).into_response() })
+}
+
+pub async fn forget(State(api): State<Arc<Api>>, request: Request) -> Result<Json<Value>, Problem> {
+    let (app, body) = authenticate(&api, request).await?;
+    spend(&app, 1)?;
+    api.store.run([Command::Delete(Question::new(&api, &app, body)?.key)]).await?;
+    Ok(Json(json!({})))
+}
+
+pub async fn hint(State(api): State<Arc<Api>>, request: Request) -> Result<Json<Value>, Problem> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Hint {
+        channel: Channel,
+    }
+    let (app, body) = authenticate(&api, request).await?;
+    let Hint { channel } = serde_json::from_slice(&body).map_err(Problem::invalid_request)?;
+    spend(&app, 1)?;
+    let outlet = if app.id.is_own() { &api.own_hints } else { &api.events };
+    through(outlet.name(), outlet.send(&[Event::hint(app.id, channel)])).await?;
+    Tally::count(&app.tally.events, 1);
+    Ok(Json(json!({})))
+}
+
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, secret) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
+}
+
+/// Charges `count` requests or events to the app's rate.
+pub fn spend(app: &App, count: usize) -> Result<(), Problem> {
+    if app.within_rate(count) {
+        return Ok(());
+    }
+    Tally::count(&app.tally.refused, count);
+    Err(Problem::over_quota("this app is over its quota of requests a second"))
+}
+
+async fn authenticate(api: &Api, request: Request) -> Result<(Arc<App>, Bytes), Problem> {
+    let app = bearer(request.headers()).and_then(|secret| api.apps.by_secret(secret));
+    let app =
+        app.ok_or_else(|| Problem::unauthorized("send the app's SIDEFETCH_SECRET as `Authorization: Bearer SECRET`"))?;
+    // A copy, or a queued request would keep the connection's whole read buffer alive.
+    Ok((app, Bytes::copy_from_slice(&read_body(request.into_body(), MAX_BODY_BYTES).await?)))
+}
+
+fn questions(api: &Api, app: &App, body: &[u8]) -> Result<Vec<Question>, Problem> {
+    let items: Vec<&RawValue> = serde_json::from_slice(body)
+        .map_err(|error| Problem::invalid_request(format!("the body is not JSON: {error}")))?;
+    if items.len() > MAX_REQUESTS {
+        return Err(Problem::invalid_request(format!("an array may hold at most {MAX_REQUESTS} requests")));
+    }
+    let question = |(index, item): (usize, &RawValue)| {
+        Question::new(api, app, Bytes::copy_from_slice(item.get().as_bytes()))
+            .map_err(|problem| Problem::invalid_request(format!("request {index}: {problem}")))
+    };
+    items.into_iter().enumerate().map(question).collect()
+}

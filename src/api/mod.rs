@@ -1,0 +1,59 @@
+//! HTTP routes and pages.
+
+pub mod assets;
+mod browser;
+mod fetch;
+mod in_flight;
+pub mod operator;
+mod problem;
+mod pusher;
+pub mod question;
+pub mod server;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    routing::{get, post},
+};
+use tokio_util::sync::CancellationToken;
+
+pub use self::{in_flight::InFlight, problem::Problem};
+use crate::{
+    flight::watcher::Watcher,
+    gateway::{apps::Apps, hub::Hub},
+    hint::Outlet,
+    queue::Queue,
+    store::Store,
+};
+
+/// What a gateway's routes work with.
+pub struct Api {
+    pub apps: Arc<Apps>,
+    pub hub: Arc<Hub>,
+    pub queue: Arc<dyn Queue>,
+    pub store: Store,
+    pub watcher: Watcher,
+    pub in_flight: Arc<InFlight>,
+    /// Reaches every gateway, this one included.
+    pub events: Arc<dyn Outlet>,
+    /// Where the operator's own app's browsers listen.
+    pub own_hints: Arc<dyn Outlet>,
+    pub timeout: Duration,
+    pub ping_after: Duration,
+    pub stopping: CancellationToken,
+}
+
+pub fn routes(api: Arc<Api>) -> Router {
+    Router::new()
+        .route("/v1/fetch", post(fetch::fetch))
+        .route("/v1/forget", post(fetch::forget))
+        .route("/v1/hint", post(fetch::hint))
+        .route("/app/{key}", get(browser::socket))
+        .route("/poll/{key}/{channel}", get(browser::long_poll))
+        .route("/apps/{id}/events", post(pusher::events))
+        .route("/apps/{id}/batch_events", post(pusher::batch_events))
+        .route("/apps/{id}/{*rest}", axum::routing::any(pusher::unsupported))
+        .with_state(api)
+        .merge(assets::routes())
+}

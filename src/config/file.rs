@@ -1,0 +1,191 @@
+//! The TOML file of hosts and credentials.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    num::NonZeroU16,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, anyhow};
+use http::{HeaderName, HeaderValue};
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+use toml::Spanned;
+
+use super::values;
+use crate::{
+    app::AppId,
+    fetch::credential::{ClientAuth, Credential, OAuth},
+    flight::rate::SharedRate,
+    worker::hosts::Rule,
+};
+
+#[derive(Default)]
+pub struct File {
+    pub host_rules: HashMap<String, Arc<Rule>>,
+    pub credentials: HashMap<String, Credential>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Wire {
+    #[serde(default)]
+    hosts: BTreeMap<Spanned<String>, HostWire>,
+    #[serde(default)]
+    credentials: BTreeMap<String, CredentialWire>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HostWire {
+    rate: Option<Spanned<String>>,
+    concurrency: Option<NonZeroU16>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CredentialWire {
+    origins: Spanned<Vec<Spanned<String>>>,
+    #[serde(default)]
+    apps: Vec<AppId>,
+    #[serde(default)]
+    headers: BTreeMap<Spanned<String>, Spanned<toml::Value>>,
+    #[serde(default)]
+    query: BTreeMap<String, Spanned<toml::Value>>,
+    oauth2: Option<OAuthWire>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OAuthWire {
+    token_url: Spanned<String>,
+    client_id: Spanned<toml::Value>,
+    client_secret: Spanned<toml::Value>,
+    scope: Option<String>,
+    #[serde(default)]
+    client_auth: ClientAuth,
+}
+
+/// What is wrong, and at which byte.
+struct Mistake(usize, String);
+
+fn read<T, U, E: ToString>(spanned: &Spanned<T>, parse: impl FnOnce(&T) -> Result<U, E>) -> Result<U, Mistake> {
+    parse(spanned.get_ref()).map_err(|cause| Mistake(spanned.span().start, cause.to_string()))
+}
+
+impl File {
+    pub fn load(path: &str) -> Result<Self> {
+        let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
+        Self::parse(&text).map_err(|Mistake(at, cause)| {
+            anyhow!("{path}, line {}: {cause}", 1 + text.bytes().take(at).filter(|byte| *byte == b'\n').count())
+        })
+    }
+
+    fn parse(text: &str) -> Result<Self, Mistake> {
+        let wire: Wire = toml::from_str(text).map_err(|error| {
+            // The library would quote the line or the value, and either may hold a secret.
+            let cause = match error.message().rsplit_once(", expected ") {
+                Some((found, expected)) if found.starts_with("invalid type") => format!("expected {expected}"),
+                _ => error.message().into(),
+            };
+            Mistake(error.span().map_or(0, |span| span.start), cause)
+        })?;
+        let mut file = Self::default();
+        for (name, host) in &wire.hosts {
+            let (bare, port) = read(name, |name| values::host(name))?;
+            let key = port.map_or(bare.clone(), |port| format!("{bare}:{port}"));
+            let rate = host.rate.as_ref().map(|rate| read(rate, |rate| rate.parse())).transpose()?;
+            let rule = Rule {
+                rate: rate.map(|rate| SharedRate::new(&key, rate)),
+                calls: host.concurrency.map(|most| Arc::new(Semaphore::new(most.get().into()))),
+            };
+            if file.host_rules.insert(key, Arc::new(rule)).is_some() {
+                return Err(Mistake(name.span().start, "this host has an entry already".into()));
+            }
+        }
+        for (name, wire) in wire.credentials {
+            file.credentials.insert(name, credential(wire)?);
+        }
+        Ok(file)
+    }
+}
+
+fn credential(wire: CredentialWire) -> Result<Credential, Mistake> {
+    let mut credential = Credential { apps: wire.apps, ..Credential::default() };
+    credential.apps.push(AppId::OWN);
+    if wire.origins.get_ref().is_empty() || wire.headers.is_empty() && wire.query.is_empty() && wire.oauth2.is_none() {
+        return Err(Mistake(
+            wire.origins.span().start,
+            "a credential needs an origin, and one of `headers`, `query` and `oauth2`".into(),
+        ));
+    }
+    for origin in wire.origins.get_ref() {
+        let bare = |text: &String| {
+            values::http_url(text.trim())
+                .ok()
+                .filter(|url| url.path() == "/" && url.query().is_none() && !text.contains('*'))
+        };
+        credential.origins.push(
+            read(origin, |text| bare(text).ok_or("write an origin such as https://api.example.com, with no path"))?
+                .origin(),
+        );
+    }
+    let mut secret =
+        |value: &Spanned<toml::Value>| read(value, text_or_variable).inspect(|text| credential.secrets.add(text));
+    for (name, value) in &wire.headers {
+        let text = secret(value)?;
+        let mut header = read(value, |_| {
+            HeaderValue::try_from(text).map_err(|_| "a header's value cannot hold a line break or control character")
+        })?;
+        header.set_sensitive(true);
+        credential.headers.insert(read(name, |name| HeaderName::try_from(name))?, header);
+    }
+    for (name, value) in wire.query {
+        credential.query.push((name, secret(&value)?));
+    }
+    if let Some(oauth) = wire.oauth2 {
+        let (url, id) =
+            (read(&oauth.token_url, |url| values::http_url(url))?, read(&oauth.client_id, text_or_variable)?);
+        credential.oauth =
+            Some(OAuth::new(url, &id, &secret(&oauth.client_secret)?, oauth.scope.as_deref(), oauth.client_auth));
+    }
+    Ok(credential)
+}
+
+fn text_or_variable(value: &toml::Value) -> Result<String, String> {
+    const FORM: &str = "write a string, or { env = \"NAME\" }";
+    let Some(table) = value.as_table() else { return value.as_str().map(String::from).ok_or(FORM.into()) };
+    if let Some(unknown) = table.keys().find(|key| *key != "env") {
+        return Err(format!("unknown field `{unknown}`: {FORM}"));
+    }
+    let name = table.get("env").and_then(toml::Value::as_str).ok_or(FORM)?;
+    let text = std::env::var(name).unwrap_or_default();
+    if text.trim().is_empty() { Err(format!("the variable {name} is not set")) } else { Ok(text.trim().into()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_is_located_and_no_secret_is_quoted() {
+        for (text, at, cause) in [
+            ("[hosts.a]\nrat = \"5/s\"", "rat", "unknown field `rat`"),
+            ("[hosts.a]\nrate = \"5\"", "\"5", "calls over a period"),
+            ("[hosts.\"https://a\"]", "\"https", "not a host"),
+            ("[credentials.a]\norigins = [\"https://a\"]\nheaders = \"canary\"", "\"canary", "expected a map"),
+            ("[credentials.a]\norigins = [\"https://a/v1\"]\nquery = { k = \"canary\" }", "\"https", "no path"),
+            (
+                "[credentials.a]\norigins = [\"https://a\"]\nquery = { k = { env = \"NOT_SET_ANYWHERE\" } }",
+                "{ env",
+                "NOT_SET_ANYWHERE is not set",
+            ),
+        ] {
+            let Err(Mistake(found, said)) = File::parse(text) else { panic!("{text} was taken") };
+            assert!(
+                text[found..].starts_with(at) && said.contains(cause) && !said.contains("canary"),
+                "{text}: {found} {said}"
+            );
+        }
+    }
+}

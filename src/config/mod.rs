@@ -1,0 +1,141 @@
+//! All settings, parsed before anything starts.
+
+pub mod descriptors;
+mod file;
+pub mod settings;
+pub mod values;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Result, bail};
+use ipnet::IpNet;
+use lapin::uri::AMQPUri;
+use tracing::level_filters::LevelFilter;
+use url::Url;
+
+pub use self::file::File;
+use self::settings::*;
+use crate::{
+    hint::pusher::Account,
+    key::Namespace,
+    policy::admission::MIN_CONCURRENCY,
+    store::memcached::{self, Login},
+    tls,
+};
+
+pub struct Config {
+    pub amqp: Option<AMQPUri>,
+    pub memcached: Option<memcached::Settings>,
+    pub pusher: Option<Account>,
+    pub names: Namespace,
+    pub listen: Option<SocketAddr>,
+    pub app_id: String,
+    pub key: String,
+    pub secret: Option<String>,
+    pub url: Option<Url>,
+    pub max_sockets: Option<usize>,
+    pub ping_after: Duration,
+    pub poll_fallback: Duration,
+    pub concurrency: usize,
+    pub timeout: Duration,
+    pub max_response: usize,
+    pub body_budget: usize,
+    pub allowed_networks: Vec<IpNet>,
+    pub proxy: Option<Url>,
+    /// Read only by commands that fetch, so that a gateway needs none of the credentials' variables.
+    file: Option<String>,
+    pub drain: Duration,
+    pub queue_limit: usize,
+    pub store_size: usize,
+    pub log: LevelFilter,
+    pub log_as_json: bool,
+}
+
+impl Config {
+    pub fn parse(given: &Given) -> Result<Self> {
+        Ok(Self {
+            amqp: given.optional(AMQP_URL, values::amqp_url)?,
+            memcached: memcached_settings(given)?,
+            pusher: given.optional(PUSHER_URL, str::parse)?,
+            names: given.get(NAMESPACE, Namespace::new)?,
+            listen: given.optional(LISTEN, values::listen)?,
+            app_id: given.get(APP_ID, values::word)?,
+            key: given.get(KEY, values::word)?,
+            secret: given.optional(SECRET, values::secret)?,
+            url: given.optional(URL, values::http_url)?,
+            max_sockets: given.optional(MAX_SOCKETS, values::count(1..=10_000_000))?,
+            ping_after: given.get(PING_AFTER, values::duration)?,
+            poll_fallback: given.get(POLL_FALLBACK, values::duration)?,
+            concurrency: given.get(CONCURRENCY, values::count(MIN_CONCURRENCY..=u16::MAX.into()))?,
+            timeout: given.get(TIMEOUT, values::duration)?,
+            max_response: given.get(MAX_RESPONSE, values::size)?,
+            body_budget: given.get(BODY_BUDGET, values::size)?,
+            allowed_networks: given.optional(ALLOW_NETWORKS, values::networks)?.unwrap_or_default(),
+            proxy: given.optional(PROXY, values::http_url)?,
+            file: given.optional(CONFIG, values::text)?,
+            drain: given.get(DRAIN, values::duration)?,
+            queue_limit: given.get(QUEUE_LIMIT, values::count(1..=10_000_000))?,
+            store_size: given.get(STORE_SIZE, values::size)?,
+            log: given.get(LOG, str::parse)?,
+            log_as_json: given.get(LOG_FORMAT, |format| match format.to_ascii_lowercase().as_str() {
+                "text" => Ok(false),
+                "json" => Ok(true),
+                _ => Err("write text or json"),
+            })?,
+        })
+    }
+
+    pub fn file(&self) -> Result<File> {
+        self.file.as_deref().map_or(Ok(File::default()), File::load).map_err(|cause| CONFIG.wrong(format!("{cause:#}")))
+    }
+
+    /// Both servers, or `None` where neither is set.
+    pub fn servers(&self) -> Result<Option<(&AMQPUri, &memcached::Settings)>> {
+        let (set, missing) = match (&self.amqp, &self.memcached) {
+            (Some(_), None) => (AMQP_URL, MEMCACHE_SERVERS),
+            (None, Some(_)) => (MEMCACHE_SERVERS, AMQP_URL),
+            (amqp, memcached) => return Ok(amqp.as_ref().zip(memcached.as_ref())),
+        };
+        bail!(
+            "{} is set but {} is not: set both, or neither to run `sidefetch serve` on its own queue and store",
+            set.name(),
+            missing.name()
+        )
+    }
+
+    pub fn gateway_address(&self) -> Result<SocketAddr> {
+        Ok(match (self.listen, std::env::var("PORT").ok().filter(|port| !port.is_empty())) {
+            (Some(address), _) => address,
+            (None, Some(port)) => {
+                ([0, 0, 0, 0], port.trim().parse().map_err(|_| anyhow::anyhow!("PORT: write a port number"))?).into()
+            }
+            (None, None) => ([127, 0, 0, 1], 6001).into(),
+        })
+    }
+
+    /// With no slash at the end.
+    pub fn gateway_url(&self) -> &str {
+        self.url.as_ref().map_or("http://127.0.0.1:6001", |url| url.as_str().trim_end_matches('/'))
+    }
+}
+
+fn memcached_settings(given: &Given) -> Result<Option<memcached::Settings>> {
+    let Some(servers) = given.optional(MEMCACHE_SERVERS, values::servers)? else { return Ok(None) };
+    let pair = |user: Setting, password: Setting| {
+        let incomplete = anyhow::anyhow!("{} and {} go together: set both", user.name(), password.name());
+        let one_word = |text: &str| {
+            if text.contains(char::is_whitespace) { Err("a user name has no spaces") } else { Ok(text.to_owned()) }
+        };
+        let (user, password) = (given.optional(user, one_word)?, given.optional(password, values::text)?);
+        if user.is_some() == password.is_some() { Ok(user.zip(password)) } else { Err(incomplete) }
+    };
+    let stock = pair(MEMCACHE_USERNAME, MEMCACHE_PASSWORD)?.map(|(user, password)| Login::Stock(user, password));
+    let memcachier =
+        pair(MEMCACHIER_USERNAME, MEMCACHIER_PASSWORD)?.map(|(user, password)| Login::MemCachier(user, password));
+    let tls = given.get(MEMCACHE_TLS, values::switch)?.then(tls::client_config).transpose()?;
+    Ok(Some(memcached::Settings {
+        servers,
+        login: stock.or(memcachier),
+        tls: tls.map(|config| Arc::new(config).into()),
+    }))
+}

@@ -1,0 +1,109 @@
+//! Reading a body: decompressed, within its limits and the byte budget.
+
+use std::{io, pin::Pin, sync::Arc};
+
+use async_compression::tokio::bufread::{BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder};
+use futures_util::stream;
+use http::header;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt};
+use tokio_util::io::StreamReader;
+
+use super::{
+    Answer, Blame, CallError, authority,
+    budget::{Budget, FREE_BYTES},
+    is_redirect,
+};
+use crate::{outage::root_cause, record::Code};
+
+/// What is read before other tasks get a turn, since decompressing is done on the event loop.
+const SLICE: usize = 128 * 1024;
+/// A redirect's body is read only so that its connection can be used again.
+const REDIRECT_BYTES: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// Cut the body here.
+    pub keep: Option<usize>,
+    pub refuse_over: usize,
+    pub has_body: bool,
+}
+
+pub async fn read(mut response: reqwest::Response, limits: Limits, budget: &Arc<Budget>) -> Result<Answer, CallError> {
+    let status = response.status().as_u16();
+    let mut answer = Answer { status, headers: std::mem::take(response.headers_mut()), ..Answer::default() };
+    if !limits.has_body {
+        return Ok(answer);
+    }
+    let keep = if is_redirect(status, &answer.headers) { Some(REDIRECT_BYTES) } else { limits.keep };
+    let keep = keep.filter(|keep| *keep <= limits.refuse_over);
+    let limit = keep.unwrap_or(limits.refuse_over);
+    let too_large = || {
+        Blame::Nobody.of(Code::TooLarge.because(format!("The body is over the limit of {} bytes", limits.refuse_over)))
+    };
+    let declared = response.content_length().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    if keep.is_none() && declared > Some(limit) {
+        return Err(too_large());
+    }
+    let host = authority(response.url()).to_owned();
+    let chunks = stream::poll_fn(move |context| {
+        std::pin::pin!(response.chunk())
+            .poll(context)
+            .map(|chunk| chunk.map_err(|error| io::Error::other(error.without_url())).transpose())
+    });
+    let mut reader = decoder(StreamReader::new(chunks), &mut answer.headers).await.map_err(broken)?;
+
+    // One byte of room past the end shows whether there is more.
+    let (mut body, mut room) = (Vec::new(), declared.unwrap_or(8191).min(limit) + 1);
+    while body.len() <= limit {
+        if body.len() == body.capacity() {
+            if room > FREE_BYTES {
+                answer.claim.get_or_insert_with(|| budget.claim(&host)).grow_to(room - FREE_BYTES).await;
+            }
+            body.reserve_exact(room - body.len());
+            room = room.saturating_mul(2).max(8192).min(limit + 1);
+        }
+        match (&mut reader).take(SLICE as u64).read_buf(&mut body).await.map_err(broken)? {
+            0 => break,
+            SLICE => tokio::task::yield_now().await,
+            _ => {}
+        }
+    }
+    answer.truncated = body.len() > limit;
+    if answer.truncated && keep.is_none() {
+        return Err(too_large());
+    }
+    body.truncate(limit);
+    answer.headers.remove(header::CONTENT_LENGTH);
+    answer.body = body.into();
+    Ok(answer)
+}
+
+/// A coding that we did not ask for is left on the bytes, and so is its header.
+async fn decoder(
+    mut raw: impl AsyncBufRead + Send + Unpin + 'static,
+    headers: &mut http::HeaderMap,
+) -> io::Result<Pin<Box<dyn AsyncRead + Send>>> {
+    let Some(coding) = headers.get(header::CONTENT_ENCODING).map(|value| value.as_bytes().to_ascii_lowercase()) else {
+        return Ok(Box::pin(raw));
+    };
+    let decoder: Pin<Box<dyn AsyncRead + Send>> = match (&coding[..], raw.fill_buf().await?.first().copied()) {
+        (_, None) | (b"identity", _) => Box::pin(raw),
+        (b"gzip" | b"x-gzip", _) => {
+            let mut decoder = GzipDecoder::new(raw);
+            decoder.multiple_members(true);
+            Box::pin(decoder)
+        }
+        (b"br", _) => Box::pin(BrotliDecoder::new(raw)),
+        // `deflate` should be zlib, whose first byte names method 8, but some services send it raw.
+        (b"deflate", Some(first)) if first & 0x8f == 0x08 => Box::pin(ZlibDecoder::new(raw)),
+        (b"deflate", _) => Box::pin(DeflateDecoder::new(raw)),
+        _ => return Ok(Box::pin(raw)),
+    };
+    headers.remove(header::CONTENT_ENCODING);
+    Ok(decoder)
+}
+
+fn broken(error: io::Error) -> CallError {
+    Blame::Nobody
+        .of(Code::BadResponse.because(format!("The body could not be read to its end: {}", root_cause(&error))))
+}

@@ -1,0 +1,121 @@
+//! The bytes that all bodies in flight may hold together.
+//!
+//! It cannot deadlock, because the oldest body may always go on. One host gets a quarter, and its own
+//! oldest may pass that while there is room, so another host's drip holds up nobody else.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::metrics::METRICS;
+
+/// Each body gets this much without asking.
+pub const FREE_BYTES: usize = 64 * 1024;
+
+pub struct Budget {
+    limit: usize,
+    ledger: Mutex<Ledger>,
+    released: Notify,
+}
+
+#[derive(Default)]
+struct Ledger {
+    all: Account,
+    hosts: HashMap<String, Account>,
+    claims_made: u64,
+}
+
+#[derive(Default)]
+struct Account {
+    bytes: usize,
+    claims: BTreeSet<u64>,
+}
+
+pub struct Claim {
+    budget: Arc<Budget>,
+    host: String,
+    number: u64,
+    bytes: usize,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, ledger: Mutex::default(), released: Notify::new() }
+    }
+
+    pub fn claim(self: &Arc<Self>, host: &str) -> Claim {
+        let mut ledger = self.ledger.lock();
+        ledger.claims_made += 1;
+        let number = ledger.claims_made;
+        ledger.all.claims.insert(number);
+        ledger.hosts.entry(host.into()).or_default().claims.insert(number);
+        Claim { budget: self.clone(), host: host.into(), number, bytes: 0 }
+    }
+}
+
+impl Claim {
+    pub async fn grow_to(&mut self, bytes: usize) {
+        let budget = self.budget.clone();
+        loop {
+            let released = budget.released.notified();
+            if self.try_take(bytes.saturating_sub(self.bytes)) {
+                return;
+            }
+            released.await;
+        }
+    }
+
+    fn try_take(&mut self, more: usize) -> bool {
+        let Ledger { all, hosts, .. } = &mut *self.budget.ledger.lock();
+        let Some(host) = hosts.get_mut(&self.host) else { return false };
+        let is_oldest = |account: &Account| account.claims.first() == Some(&self.number);
+        let fits =
+            all.bytes + more <= self.budget.limit && (host.bytes + more <= self.budget.limit / 4 || is_oldest(host));
+        let granted = fits || is_oldest(all);
+        if granted {
+            (all.bytes, host.bytes, self.bytes) = (all.bytes + more, host.bytes + more, self.bytes + more);
+            METRICS.body_bytes.set(all.bytes as i64);
+        }
+        granted
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let Ledger { all, hosts, .. } = &mut *self.budget.ledger.lock();
+        for account in hosts.get_mut(&self.host).into_iter().chain([&mut *all]) {
+            account.bytes -= self.bytes;
+            account.claims.remove(&self.number);
+        }
+        if hosts.get(&self.host).is_some_and(|host| host.claims.is_empty()) {
+            hosts.remove(&self.host);
+        }
+        METRICS.body_bytes.set(all.bytes as i64);
+        self.budget.released.notify_waiters();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bodies_always_finish_and_pass_the_limit_by_one_at_most() {
+        crate::testing::for_each_seed(200, |random| {
+            let budget = Arc::new(Budget::new(100));
+            let mut bodies: Vec<_> =
+                (0..30).map(|_| (budget.claim(&random.u8(..4).to_string()), random.usize(1..60))).collect();
+            while !bodies.is_empty() {
+                random.shuffle(&mut bodies);
+                assert!(bodies.iter_mut().any(|(claim, size)| claim.try_take(random.usize(1..=*size - claim.bytes))));
+                assert!(budget.ledger.lock().all.bytes <= 100 + 60);
+                bodies.retain(|(claim, size)| claim.bytes < *size);
+            }
+            assert!(budget.ledger.lock().hosts.is_empty());
+        });
+    }
+}

@@ -1,0 +1,145 @@
+//! Deciding when reqwest may open a connection.
+//!
+//! Its pool dials for every request that finds no idle connection, and finishes the dial in the
+//! background even when one comes free a moment later. Under load that opens several times the
+//! connections needed, each at the price of a TLS handshake. Here a dial waits while those under way
+//! are enough for the requests that still lack a connection.
+
+use std::{
+    future::poll_fn,
+    pin::pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+use tower::{BoxError, Service, ServiceExt};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Handshakes with one origin at once, or an eighth of those wanted if that is more. A handshake
+/// needs more memory than the connection that it makes.
+const HANDSHAKES: usize = 16;
+/// A finished dial takes a few turns of the event loop to reach the request that waits for it.
+const HAND_OVER: Duration = Duration::from_millis(1);
+
+tokio::task_local! {
+    /// Set only in a request's own task. A dial that does not find it has been left to the background.
+    pub static DIALS: Arc<Dials>;
+}
+
+/// One origin's dials.
+#[derive(Default)]
+pub struct Dials {
+    counts: Mutex<Counts>,
+    ended: Notify,
+}
+
+#[derive(Default)]
+struct Counts {
+    wanted: usize,
+    under_way: usize,
+}
+
+impl Counts {
+    fn needs_another(&self) -> bool {
+        self.under_way < self.wanted.min(HANDSHAKES.max(self.wanted / 8))
+    }
+}
+
+struct Wanted<'a>(&'a Dials);
+
+impl Drop for Wanted<'_> {
+    fn drop(&mut self) {
+        self.0.counts.lock().wanted -= 1;
+    }
+}
+
+struct UnderWay<'a>(&'a Dials);
+
+impl Drop for UnderWay<'_> {
+    fn drop(&mut self) {
+        self.0.counts.lock().under_way -= 1;
+        self.0.ended.notify_one();
+    }
+}
+
+/// Passes a wake-up on to the next dial, whether this one went ahead or was given up.
+struct InLine<'a>(&'a Dials);
+
+impl Drop for InLine<'_> {
+    fn drop(&mut self) {
+        if self.0.counts.lock().needs_another() {
+            self.0.ended.notify_one();
+        }
+    }
+}
+
+fn is_abandoned() -> bool {
+    DIALS.try_with(|_| ()).is_err()
+}
+
+impl Dials {
+    async fn turn(&self) -> UnderWay<'_> {
+        let _in_line = InLine(self);
+        loop {
+            {
+                let mut counts = self.counts.lock();
+                if counts.needs_another() {
+                    counts.under_way += 1;
+                    return UnderWay(self);
+                }
+            }
+            self.ended.notified().await;
+            Box::pin(sleep(HAND_OVER)).await;
+        }
+    }
+
+    async fn dial<T>(&self, connect: impl FnOnce() -> BoxFuture<'static, Result<T, BoxError>>) -> Result<T, BoxError> {
+        self.counts.lock().wanted += 1;
+        let mut wanted = Some(Wanted(self));
+        let _under_way = {
+            let mut turn = pin!(self.turn());
+            poll_fn(|context| if is_abandoned() { Poll::Ready(None) } else { turn.poll_unpin(context).map(Some) })
+                .await
+                .ok_or("no longer needed")?
+        };
+        let mut connecting = connect();
+        poll_fn(|context| {
+            wanted.take_if(|_| is_abandoned());
+            connecting.poll_unpin(context)
+        })
+        .await
+    }
+}
+
+/// Wraps reqwest's connector.
+#[derive(Clone)]
+pub struct Dialler<S>(pub S);
+
+impl<S, Target> Service<Target> for Dialler<S>
+where
+    S: Service<Target, Error = BoxError, Future: Send, Response: Send> + Clone + Send + 'static,
+    Target: Send + 'static,
+{
+    type Response = S::Response;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<S::Response, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, target: Target) -> Self::Future {
+        let (connector, dials) = (self.0.clone(), DIALS.try_with(Arc::clone).unwrap_or_default());
+        let connect = move || {
+            async move { timeout(CONNECT_TIMEOUT, connector.oneshot(target)).await.map_err(|_| "no connection in 10 s")? }.boxed()
+        };
+        async move { dials.dial(connect).await }.boxed()
+    }
+}

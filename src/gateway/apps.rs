@@ -1,0 +1,143 @@
+//! The apps that a gateway serves, kept in memory so that no request waits on a database.
+
+use std::{
+    collections::HashMap,
+    num::NonZeroU32,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering},
+    },
+};
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use parking_lot::RwLock;
+
+use crate::{
+    app::{AppId, Grant},
+    clock::{self, Millis},
+    key::Digest,
+    pusher::signature,
+    secret,
+};
+
+/// Everything about an app that its owner or the operator can change.
+#[derive(Clone, PartialEq)]
+pub struct Terms {
+    /// The id in Pusher's routes.
+    pub public_id: String,
+    pub key: String,
+    /// Each with the time at which it stops working.
+    pub secrets: Vec<(String, Millis)>,
+    /// Absent for the operator's own app, as quotas are.
+    pub grant: Option<Arc<Grant>>,
+    pub quotas: Option<Quotas>,
+}
+
+/// What one gateway allows an app.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Quotas {
+    pub requests_a_second: NonZeroU32,
+    pub in_flight: usize,
+    pub sockets: usize,
+}
+
+pub struct App {
+    pub id: AppId,
+    pub terms: Terms,
+    rate: Option<DefaultDirectRateLimiter>,
+    /// Outlives changes to the terms.
+    pub tally: Arc<Tally>,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub open_sockets: AtomicUsize,
+    pub requests: AtomicU64,
+    pub queued: AtomicU64,
+    pub events: AtomicU64,
+    pub connections: AtomicU64,
+    pub refused: AtomicU64,
+}
+
+impl App {
+    fn secrets(&self) -> impl Iterator<Item = &str> {
+        let now = clock::now();
+        self.terms.secrets.iter().filter(move |(_, until)| now < *until).map(|(secret, _)| secret.as_str())
+    }
+
+    pub fn has_secret(&self, given: &str) -> bool {
+        self.secrets().any(|secret| secret::same(secret, given))
+    }
+
+    pub fn has_signed(&self, text: &str, given: &str) -> bool {
+        self.secrets().any(|secret| secret::same(&signature::sign(secret, text), given))
+    }
+
+    /// Spends `count` of the app's requests a second. A batch larger than the quota spends all of it.
+    pub fn within_rate(&self, count: usize) -> bool {
+        let (Some(rate), Some(quotas)) = (&self.rate, &self.terms.quotas) else { return true };
+        let count = NonZeroU32::new(count as u32).unwrap_or(NonZeroU32::MIN).min(quotas.requests_a_second);
+        matches!(rate.check_n(count), Ok(Ok(())))
+    }
+}
+
+impl Tally {
+    pub fn count(counter: &AtomicU64, more: usize) {
+        counter.fetch_add(more as u64, Ordering::Relaxed);
+    }
+}
+
+pub struct Apps {
+    pub own: Arc<App>,
+    hosted: RwLock<Hosted>,
+}
+
+#[derive(Default)]
+struct Hosted {
+    by_key: HashMap<String, Arc<App>>,
+    /// By digest, so that the time a lookup takes tells nothing of a secret.
+    by_secret: HashMap<Digest, Arc<App>>,
+}
+
+impl Apps {
+    pub fn new(public_id: String, key: String, secret: String) -> Self {
+        let terms = Terms { public_id, key, secrets: vec![(secret, Millis::MAX)], grant: None, quotas: None };
+        Self {
+            own: Arc::new(App { id: AppId::OWN, terms, rate: None, tally: Arc::default() }),
+            hosted: RwLock::default(),
+        }
+    }
+
+    pub fn by_key(&self, key: &str) -> Option<Arc<App>> {
+        if key == self.own.terms.key { Some(self.own.clone()) } else { self.hosted.read().by_key.get(key).cloned() }
+    }
+
+    pub fn by_secret(&self, secret: &str) -> Option<Arc<App>> {
+        if self.own.has_secret(secret) {
+            return Some(self.own.clone());
+        }
+        self.hosted.read().by_secret.get(&Digest::of_text(secret)).filter(|app| app.has_secret(secret)).cloned()
+    }
+
+    pub fn hosted(&self) -> Vec<Arc<App>> {
+        self.hosted.read().by_key.values().cloned().collect()
+    }
+
+    /// Replaces the hosted apps. One whose terms are the same keeps its rate's state.
+    pub fn replace_hosted(&self, apps: impl IntoIterator<Item = (AppId, Terms)>) {
+        let (mut hosted, mut next) = (self.hosted.write(), Hosted::default());
+        for (id, terms) in apps {
+            let app = match hosted.by_key.get(&terms.key) {
+                Some(app) if app.terms == terms => app.clone(),
+                before => {
+                    let rate =
+                        terms.quotas.map(|quotas| RateLimiter::direct(Quota::per_second(quotas.requests_a_second)));
+                    Arc::new(App { id, terms, rate, tally: before.map(|app| app.tally.clone()).unwrap_or_default() })
+                }
+            };
+            next.by_secret.extend(app.terms.secrets.iter().map(|(secret, _)| (Digest::of_text(secret), app.clone())));
+            next.by_key.insert(app.terms.key.clone(), app);
+        }
+        *hosted = next;
+    }
+}

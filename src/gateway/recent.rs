@@ -1,0 +1,135 @@
+//! Each channel's last event, kept a while for those who come late.
+
+use std::{fmt, str::FromStr};
+
+use hashlink::LinkedHashMap;
+use tokio_tungstenite::tungstenite::Utf8Bytes;
+
+use super::hub::Topic;
+use crate::{
+    clock::{Millis, SKEW},
+    metrics::METRICS,
+};
+
+const LIFETIME: Millis = 120_000;
+const MAX_CHANNELS: usize = 100_000;
+const MAX_BYTES: usize = 32 << 20;
+
+/// How far a long poll has got on a channel, in terms that every gateway can compare.
+///
+/// Any program may publish a hint, so hints carry no id. Gateways agree on how many a channel has had
+/// unless one started or forgot meanwhile, and agree on when the last came to within their clocks' skew.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Cursor {
+    hints: u64,
+    at: Millis,
+}
+
+impl Cursor {
+    /// Where a client at `seen` gets to, if this is news to it.
+    pub fn news_since(self, seen: Self) -> Option<Self> {
+        (self.hints > seen.hints || self.at > seen.at.saturating_add(SKEW))
+            .then_some(Self { hints: self.hints, at: self.at.max(seen.at) })
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}-{}", self.hints, self.at)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (hints, at) = text.split_once('-').unwrap_or((text, ""));
+        Ok(Self { hints: hints.parse()?, at: at.parse()? })
+    }
+}
+
+#[derive(Default)]
+pub struct Memory {
+    /// Only on a cache channel.
+    pub frame: Option<Utf8Bytes>,
+    pub cursor: Cursor,
+    until: Millis,
+}
+
+impl Memory {
+    fn bytes(&self) -> usize {
+        self.frame.as_ref().map_or(0, |frame| frame.len())
+    }
+}
+
+/// The oldest first.
+#[derive(Default)]
+pub struct Recent {
+    channels: LinkedHashMap<Topic, Memory>,
+    bytes: usize,
+}
+
+impl Recent {
+    pub fn get(&self, topic: &Topic) -> Option<&Memory> {
+        self.channels.get(topic)
+    }
+
+    pub fn remember(&mut self, topic: Topic, frame: Option<Utf8Bytes>, is_hint: bool, now: Millis) {
+        let memory = match self.channels.to_back(&topic) {
+            Some(memory) => memory,
+            None => self.channels.entry(topic).or_insert_with(Memory::default),
+        };
+        self.bytes -= memory.bytes();
+        let cursor = if is_hint { Cursor { hints: memory.cursor.hints + 1, at: now } } else { memory.cursor };
+        *memory = Memory { frame, cursor, until: now + LIFETIME };
+        self.bytes += memory.bytes();
+        self.forget_old(now);
+    }
+
+    /// Returns when there will be more to forget.
+    pub fn forget_old(&mut self, now: Millis) -> Option<Millis> {
+        while let Some((_, oldest)) = self.channels.front()
+            && (oldest.until <= now || self.channels.len() > MAX_CHANNELS || self.bytes > MAX_BYTES)
+        {
+            self.bytes -= oldest.bytes();
+            self.channels.pop_front();
+        }
+        if self.channels.is_empty() {
+            *self = Self::default();
+        }
+        METRICS.remembered_events.set(self.channels.len() as i64);
+        self.channels.front().map(|(_, oldest)| oldest.until)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::app::AppId;
+
+    #[test]
+    fn one_use_channels_are_bounded_and_then_forgotten() {
+        let mut recent = Recent::default();
+        for index in 0..MAX_CHANNELS + 10 {
+            recent.remember((AppId::OWN, format!("cache-{index}").try_into().unwrap()), Some("frame".into()), true, 0);
+        }
+        assert_eq!((recent.channels.len(), recent.bytes), (MAX_CHANNELS, MAX_CHANNELS * 5));
+        assert_eq!(recent.forget_old(LIFETIME - 1), Some(LIFETIME));
+        assert_eq!(recent.forget_old(LIFETIME), None);
+        assert_eq!((recent.channels.len(), recent.bytes), (0, 0));
+    }
+
+    #[test]
+    fn a_client_that_hops_between_gateways_soon_has_no_more_news() {
+        crate::testing::for_each_seed(1000, |random| {
+            let gateways = [(); 3].map(|()| Cursor { hints: random.u64(1..5), at: random.u64(1..5000) });
+            let (mut seen, mut news) = (Cursor::default(), 0);
+            for _ in 0..100 {
+                if let Some(next) = gateways[random.usize(..3)].news_since(seen) {
+                    (seen, news) = (next, news + 1);
+                }
+            }
+            assert!((1..=6).contains(&news));
+        });
+    }
+}

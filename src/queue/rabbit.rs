@@ -1,0 +1,178 @@
+//! The queue on RabbitMQ.
+
+use std::{convert::Infallible, sync::Arc};
+
+use anyhow::{Context, Result};
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
+use lapin::{
+    Acker, BasicProperties,
+    options::{BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicQosOptions, BasicRejectOptions},
+    types::{AMQPValue, FieldTable},
+};
+
+use super::{Backlog, Consumer, Delivery, Message, Place, Queue, Receipt};
+use crate::{
+    amqp::{Amqp, Outgoing, topology},
+    app::{AppId, Grant},
+    policy::admission::LANES,
+};
+
+const FIRST_SEEN: &str = "x-asked-at";
+const WAITS_FOR: &str = "x-waits-for";
+const GRANT: &str = "x-grant";
+const PERSISTENT: u8 = 2;
+
+pub struct Rabbit(pub Arc<Amqp>);
+
+impl Rabbit {
+    fn name(&self, place: Place) -> String {
+        match place {
+            Place::Requests => topology::requests(&self.0.names),
+            Place::Lane(index) => topology::lane(&self.0.names, index),
+        }
+    }
+
+    async fn consume_all(&self, consumer: Consumer<'_>) -> Result<Infallible> {
+        topology::declare(&self.0.consuming, &self.0.names).await?;
+        let channel = Closing(self.0.consuming.channel().await?);
+        let (mut streams, mut tags) = (Vec::new(), Vec::new());
+        for place in (0..LANES).map(Place::Lane).chain([Place::Requests]) {
+            let prefetch =
+                if place == Place::Requests { consumer.prefetch.requests } else { consumer.prefetch.each_lane };
+            // It applies to each consumer made after it. RabbitMQ 4 has no limit over a whole channel.
+            channel.0.basic_qos(prefetch.try_into()?, BasicQosOptions::default()).await?;
+            let deliveries = channel
+                .0
+                .basic_consume(
+                    self.name(place).into(),
+                    "".into(),
+                    BasicConsumeOptions::default(),
+                    FieldTable::default(),
+                )
+                .await?;
+            tags.push(deliveries.tag());
+            streams.push(deliveries.map(Some).chain(stream::iter([None])).map(move |next| (place, next)));
+        }
+        (consumer.on_ready)();
+        let mut deliveries = stream::select_all(streams);
+        let delivering = async {
+            while let Some((place, next)) = deliveries.next().await {
+                let delivery =
+                    next.with_context(|| format!("RabbitMQ cancelled our consumer of {}", self.name(place)))??;
+                (consumer.on_delivery)(place, Delivery::new(read(delivery.data, &delivery.properties), delivery.acker));
+                tokio::task::coop::consume_budget().await;
+            }
+            anyhow::Ok(())
+        };
+        consumer.stop.run_until_cancelled(delivering).await.transpose()?;
+        for tag in tags {
+            channel.0.basic_cancel(tag, BasicCancelOptions::default()).await?;
+        }
+        // What was already on its way goes back now, and not when this worker exits.
+        while let Some((_, next)) = deliveries.next().await {
+            next.into_iter().flatten().for_each(|delivery| delivery.acker.settle(false));
+        }
+        std::future::pending().await
+    }
+
+    async fn send(&self, queue: &str, body: &[u8], headers: FieldTable, persistent: bool) -> Result<()> {
+        let properties = BasicProperties::default().with_headers(headers).with_delivery_mode(if persistent {
+            PERSISTENT
+        } else {
+            1
+        });
+        self.0.publish(Outgoing { exchange: "", key: queue, body, properties }).await
+    }
+}
+
+impl Queue for Rabbit {
+    fn consume<'a>(&'a self, consumer: Consumer<'a>) -> BoxFuture<'a, anyhow::Error> {
+        self.consume_all(consumer).map(|Err(cause)| cause).boxed()
+    }
+
+    fn publish<'a>(&'a self, place: Place, message: &'a Message) -> BoxFuture<'a, Result<()>> {
+        async move { self.send(&self.name(place), &message.body, notes(message)?, message.persistent).await }.boxed()
+    }
+
+    fn reject<'a>(&'a self, outline: &'a [u8], reason: &'a str) -> BoxFuture<'a, Result<()>> {
+        let mut headers = FieldTable::default();
+        headers.insert("x-reason".into(), AMQPValue::LongString(reason.into()));
+        async move { self.send(&topology::rejected(&self.0.names), outline, headers, true).await }.boxed()
+    }
+
+    fn has_room(&self, _: &dyn Fn() -> [Arc<str>; 2]) -> bool {
+        true
+    }
+
+    fn backlog(&self) -> BoxFuture<'_, Result<Backlog>> {
+        async move {
+            let depth = |place| async move {
+                topology::inspect(&self.0.consuming, &self.name(place))
+                    .await
+                    .map(|queue| queue.map_or(0, |queue| u64::from(queue.message_count())))
+            };
+            let mut backlog = Backlog { queued: depth(Place::Requests).await?, parked: 0 };
+            for index in 0..LANES {
+                backlog.parked += depth(Place::Lane(index)).await?;
+            }
+            Ok(backlog)
+        }
+        .boxed()
+    }
+}
+
+/// Our notes go in headers, so that a body stays as it was published and within its size limit.
+fn notes(message: &Message) -> Result<FieldTable> {
+    let grant = message.grant.as_ref().map(serde_json::to_string).transpose()?;
+    let mut headers = FieldTable::default();
+    for (name, text) in [
+        (FIRST_SEEN, message.first_seen.map(|at| at.to_string())),
+        (WAITS_FOR, message.waits_for.as_deref().map(String::from)),
+        (GRANT, grant),
+    ] {
+        if let Some(text) = text {
+            headers.insert(name.into(), AMQPValue::LongString(text.into()));
+        }
+    }
+    Ok(headers)
+}
+
+fn read(body: Vec<u8>, properties: &BasicProperties) -> Message {
+    let note = |name: &str| {
+        str::from_utf8(properties.headers().as_ref()?.inner().get(name)?.as_long_string()?.as_bytes()).ok()
+    };
+    // A grant that cannot be read must not pass for the operator's own request.
+    let nobody = |_| Grant { app: AppId(-1), ..Grant::default() };
+    Message {
+        body: body.into(),
+        first_seen: note(FIRST_SEEN).and_then(|text| text.parse().ok()),
+        waits_for: note(WAITS_FOR).map(Arc::from),
+        grant: note(GRANT).map(|text| Arc::new(serde_json::from_str(text).unwrap_or_else(nobody))),
+        persistent: *properties.delivery_mode() == Some(PERSISTENT),
+    }
+}
+
+impl Receipt for Acker {
+    fn is_live(&self) -> bool {
+        self.usable()
+    }
+
+    /// lapin queues the frame on the first poll. If it is never written, RabbitMQ redelivers.
+    fn settle(&self, done: bool) {
+        if done {
+            self.ack(BasicAckOptions::default()).now_or_never();
+        } else if self.usable() {
+            self.reject(BasicRejectOptions { requeue: true }).now_or_never();
+        }
+    }
+}
+
+/// Closes its channel when dropped, whoever else still holds a part of it.
+struct Closing(lapin::Channel);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        let channel = self.0.clone();
+        tokio::spawn(async move { channel.close(200, "done".into()).await });
+    }
+}

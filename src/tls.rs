@@ -1,0 +1,35 @@
+//! The authorities that we trust, and the start of every HTTP client.
+
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Result, anyhow};
+use rustls::{ClientConfig, RootCertStore};
+
+/// `SSL_CERT_FILE` and `SSL_CERT_DIR`, else the system's roots. Read once.
+static ROOTS: LazyLock<Result<Arc<RootCertStore>, String>> = LazyLock::new(|| {
+    let found = rustls_native_certs::load_native_certs();
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.certs);
+    match found.errors.first() {
+        Some(error) if roots.is_empty() => Err(error.to_string()),
+        None if roots.is_empty() => Err("no certificate found; name a PEM file, or install ca-certificates".into()),
+        _ => Ok(Arc::new(roots)),
+    }
+});
+
+pub fn client_config() -> Result<ClientConfig> {
+    let roots = ROOTS.clone().map_err(|cause| anyhow!("SSL_CERT_FILE: {cause}"))?;
+    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
+}
+
+/// Follows no redirect and ignores proxy variables, since either would get round the address guard.
+pub fn http_client() -> Result<reqwest::ClientBuilder> {
+    let mut tls = client_config()?;
+    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(reqwest::Client::builder()
+        .tls_backend_preconfigured(tls)
+        .user_agent(concat!("sidefetch/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .no_proxy())
+}

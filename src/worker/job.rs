@@ -1,0 +1,70 @@
+//! A request as a worker holds it: what to fetch, and who waits for it.
+
+use std::sync::Arc;
+
+use url::Url;
+
+use super::window::Seat;
+use crate::{
+    app::{AppId, Grant},
+    channel::Channel,
+    fetch::authority,
+    key::Digest,
+    queue::Delivery,
+    request::{Ask, Request},
+    secret,
+};
+
+/// What every request with one key has in common.
+pub struct Job {
+    pub digest: Digest,
+    pub request: Request,
+    pub grant: Option<Arc<Grant>>,
+    pub url: Result<Url, url::ParseError>,
+    pub host: Arc<str>,
+}
+
+pub struct Waiter {
+    pub delivery: Delivery,
+    pub channel: Option<Channel>,
+    pub ask: Ask,
+    pub role: Role,
+}
+
+pub enum Role {
+    /// It started the flight, whose slot covers it.
+    Leader,
+    Seated {
+        _seat: Seat,
+    },
+    /// A follower with no seat, which is parked unless the flight ends soon.
+    Standing,
+}
+
+impl Job {
+    pub fn new(digest: Digest, request: Request, grant: Option<Arc<Grant>>) -> Self {
+        let url = Url::parse(&request.url);
+        let app = grant.as_ref().map_or(AppId::OWN, |grant| grant.app);
+        Self { host: host_name(app, url.as_ref().ok()), digest, request, grant, url }
+    }
+
+    pub fn app(&self) -> AppId {
+        self.grant.as_ref().map_or(AppId::OWN, |grant| grant.app)
+    }
+
+    /// Whom a pause that the job's own host asks for applies to.
+    pub fn caller(&self) -> Digest {
+        Digest::of_caller(&self.host, self.url.as_ref().ok().map(|url| (&self.request, url)))
+    }
+
+    /// Fit for a log.
+    pub fn bare_url(&self) -> String {
+        self.url.as_ref().map(|url| secret::clip(&secret::bare_url(url), 300).to_owned()).unwrap_or_default()
+    }
+}
+
+/// What shares, breakers and pauses are kept by. Apps share none, so one cannot cut a host off for another.
+pub fn host_name(app: AppId, url: Option<&Url>) -> Arc<str> {
+    let host = secret::clip(url.map_or("", authority), 260);
+    if app.is_own() { host.into() } else { format!("{host} (app {})", app.0).into() }
+}
