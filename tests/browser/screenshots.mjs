@@ -1,4 +1,5 @@
 // Retakes the pictures in docs/images from the built binary: bin/test tests/browser/screenshots.mjs
+// Shrink them before committing: pngquant --force --strip --quality 80-98 --ext .png docs/images/*.png
 import { after, before, test } from 'node:test'
 import { launch } from '../support/binary.mjs'
 import { launchBrowser, openPage } from '../support/browser.mjs'
