@@ -193,7 +193,7 @@ function troublesOf(parts, now) {
 
 /** @param {number | undefined} errors the share of recent calls that failed, if any ended @param {number} inFlight */
 function healthOf(errors, inFlight) {
-  if (errors === undefined) return badge('plain', inFlight ? 'Fetching' : 'Quiet')
+  if (errors === undefined) return badge('plain', inFlight ? 'Waiting' : 'Quiet')
   return errors ? badge(errors < 0.5 ? 'warn' : 'bad', 'Errors') : badge('good', 'OK')
 }
 
