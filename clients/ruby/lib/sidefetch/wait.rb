@@ -48,7 +48,10 @@ module Sidefetch
                    may_publish: published_at.nil? || (republish? && now - published_at >= REPUBLISH_MS))
     end
 
+    # A hit starts no clock: if its record expires while the fragment waits for something else, it is asked for anew.
     def note(question, reply)
+      return unless reply.pending? || reply.published || ledger[question.request]
+
       published_at = reply.published ? Clock.unix_ms : ledger[question.request]&.last
       ledger.note(question.request, question.asked_at, published_at)
     end

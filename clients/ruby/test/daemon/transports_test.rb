@@ -84,6 +84,19 @@ module TransportPromises
     assert_equal(targets, Sidefetch.get_many(targets, wait: 30).map { ENV.fetch("TEST_SERVICE") + _1.json["url"] })
   end
 
+  def test_large_requests_may_be_asked_together
+    bodies = %w[a b c d e f].map { |letter| letter * 200_000 }
+    results = Sidefetch.get_many(bodies.map { |body| { url:, body: } }, method: :post, idempotent: true, wait: 30)
+
+    assert_equal(bodies, results.map { |result| result.json["body"] })
+  end
+
+  def test_a_url_that_the_daemon_cannot_parse_fails_alone
+    odd, good = Sidefetch.get_many(["http://127.0.0.1:port/", url], wait: 20)
+
+    assert_equal ["invalid_request", :ready], [odd.error, good.state]
+  end
+
   def test_threads_and_forked_children_get_their_own_answers
     Sidefetch.get(url, wait: 20)
     children = Array.new(2) { fork { exit!(own_answers?) } }

@@ -72,6 +72,13 @@ class AccessTest < HoleTest
     with_config(authorize: hook) { assert_equal %w[refused pending], poll_sidefetch(html).pluck("state") }
   end
 
+  test "an authorize hook that raises refuses the hole, and no failure view shows its locals" do
+    partials(sorry: "<%= note %>")
+    html = visit(HOLE.sub(" do", ', failure: "t/sorry", locals: { note: "canary" } do'))
+
+    with_config(authorize: ->(*) { raise "denied" }) { assert_equal [{ "state" => "refused" }], poll_sidefetch(html) }
+  end
+
   test "a poll never sets a cookie" do
     partials(answer: "<% session[:cart] = controller.send(:cookies)[:cart] = 'old' %>")
     html = visit(HOLE)
@@ -126,6 +133,19 @@ class AccessTest < HoleTest
       error = assert_raises(ActionView::Template::Error) { visit(page, **params) }
 
       assert_kind_of Sidefetch::PrivateHoleError, error.cause
+    end
+  end
+
+  test "in production a private hole in a shared cache gives its answer to no other visitor" do
+    stub_sidefetch URL, body: "personal"
+    ["<% cache 'widget' do %>#{HOLE}<% end %>", HOLE].zip([{}, { cdn: true }]) do |page, params|
+      html = with_config(raise_errors: false) { visit(page, **params) }
+
+      refute_includes html, "personal"
+      assert_equal "<b>personal</b>", poll_sidefetch(html).first["html"]
+      reset!
+
+      assert_equal [{ "state" => "refused" }], poll_sidefetch(html)
     end
   end
 

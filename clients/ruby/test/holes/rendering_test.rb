@@ -71,6 +71,22 @@ class RenderingTest < HoleTest
     assert_equal 1, sidefetch_requests.pluck("channel").uniq.size
   end
 
+  test "a fragment that trips over a pending result is rendered again" do
+    partials(type: "<%= Sidefetch.get('#{URL}').headers['content-type'].upcase %>")
+    html = visit('<%= sidefetch partial: "t/type" %>')
+    stub_sidefetch URL, json: 1
+
+    assert_equal "APPLICATION/JSON", poll_sidefetch(html).first["html"]
+  end
+
+  test "fragments that share a memoized result all wait for it" do
+    partials(memo: "<%= (request.env['memo'] ||= Sidefetch.get('#{URL}')).text %>")
+    html = visit('<%= sidefetch partial: "t/memo" %>' * 2)
+    stub_sidefetch URL, body: "here"
+
+    assert_equal %w[here here], poll_sidefetch(html).pluck("html")
+  end
+
   test "a nested hole arrives in its parent's fragment and shares its channel" do
     partials(outer: "<p>#{HOLE.sub('/a"', '/inner"')}</p>")
     html = visit(HOLE.sub("t/answer", "t/outer"))

@@ -38,12 +38,16 @@ module Sidefetch
         end
       end
 
-      # Reports an exception and gives the failure view to show in the fragment's place.
-      def render_error(error)
+      def report(error)
         Sidefetch.config.logger.error("Sidefetch: #{partial} raised #{error.class}: #{error.message}\n" \
                                       "#{error.backtrace&.first(10)&.join("\n")}")
         Events.instrument("error", partial:, error:)
         ::Rails.error.report(error, handled: true) if ::Rails.respond_to?(:error)
+      end
+
+      # Reports an exception and gives the failure view to show in the fragment's place.
+      def render_error(error)
+        report(error)
         result = Result.new(Reply.failure("render_failed", "The fragment could not be rendered"))
         @surroundings.apply { last_resort(result) }
       end
@@ -60,8 +64,17 @@ module Sidefetch
 
         view.render(partial:, locals: { **locals, result: }) if result.ok?
       rescue StandardError => e
-        unanswered = NoAnswer.behind(e) or raise
-        failure(unanswered.result) unless @wait.pending?
+        interrupted(e)
+      end
+
+      # Any exception may come of a missing answer, such as a header that is still nil. A real one recurs later.
+      def interrupted(error)
+        unanswered = NoAnswer.behind(error)&.result
+        # The app may have memoized a result that another fragment asked for.
+        @wait.pending! if unanswered&.pending?
+        return if @wait.pending?
+
+        unanswered ? failure(unanswered) : raise(error)
       end
 
       def failure(result)

@@ -16,7 +16,7 @@ module Sidefetch
         @fragment.check_partials
         Sharing.complain(@hole.partial, @shared_in) if @shared_in && !@hole.public
         html = content
-        html && !outlives_answer? ? html : element(tag, placeholder)
+        html && !cached? ? html : element(tag, placeholder)
       end
 
       private
@@ -27,8 +27,8 @@ module Sidefetch
         Sidefetch.config.raise_errors ? raise : @fragment.render_error(e)
       end
 
-      # A cache would go on showing an answer, or a failure, long after its ttl.
-      def outlives_answer? = @hole.public && %i[cache response].include?(@shared_in)
+      # A cache would show an answer or a failure long after its ttl, and a private one to other visitors.
+      def cached? = %i[cache response].include?(@shared_in)
 
       # A public hole may be served much later and to anyone. It has no channel or ledger until its first poll.
       def element(tag, placeholder)

@@ -49,6 +49,10 @@ module Sidefetch
       def allowed?(hole, fragment, controller)
         authorize = Sidefetch.config.authorize
         Visitor.new(controller).named?(hole.visitor) && (authorize.nil? || authorize.call(controller, fragment))
+      rescue StandardError => e
+        # Pundit and CanCanCan refuse by raising, and the app's failure view would show the locals.
+        fragment.report(e)
+        false
       end
 
       def still_pending(hole, wait)

@@ -4,7 +4,9 @@ module Sidefetch
   module Transports
     # Asks a gateway's HTTP API, which reads the store and publishes on our behalf.
     class Http
+      # The gateway's limits for one call.
       BATCH = 100
+      BATCH_BYTES = 1024 * 1024
       LONGEST_HOLD = 25
 
       def initialize(config)
@@ -18,7 +20,7 @@ module Sidefetch
 
       # Whether to publish is said once a call, so the two kinds go apart. Holding one batch would delay the next.
       def ask(questions, hold:)
-        batches = questions.group_by(&:may_publish).values.flat_map { |group| group.each_slice(BATCH).to_a }
+        batches = questions.group_by(&:may_publish).values.flat_map { |group| split(group) }
         hold = batches.one? ? [hold, LONGEST_HOLD].min.round(3) : 0
         replies = {}.compare_by_identity
         batches.each { |batch| batch.zip(fetch(batch, hold)) { |question, reply| replies[question] = reply } }
@@ -32,6 +34,13 @@ module Sidefetch
       def flush(seconds) = @gateway.flush(seconds)
 
       private
+
+      def split(questions)
+        questions.each_slice(BATCH).flat_map do |batch|
+          fits = batch.one? || JSON.generate(batch.map(&:message)).bytesize <= BATCH_BYTES
+          fits ? [batch] : batch.each_slice((batch.size + 1) / 2).flat_map { |half| split(half) }
+        end
+      end
 
       def fetch(questions, hold)
         publish = questions.first.may_publish
