@@ -1,0 +1,2 @@
+web: ./target/release/sidefetch gateway
+worker: ./target/release/sidefetch worker
