@@ -14,10 +14,13 @@ export function sidefetch(args, env = {}) {
   return run([binary, ...args], { env: cleanEnv(env) })
 }
 
-/** Starts `sidefetch ...args` on a free port. Gives the process, with `url`, `port`, `status(path)`, `ready()` and `metric(name)`. */
-export async function launch(args, env = {}, port = undefined) {
+/**
+ * Starts `sidefetch ...args` on a free port. Gives the process, with `url`, `port`, `status(path)`, `ready()` and `metric(name)`.
+ * `wrapper` is a command that execs it, such as `['prlimit', '--nofile=256']`.
+ */
+export async function launch(args, env = {}, port = undefined, wrapper = []) {
   port ??= await freePort()
-  const child = start([binary, ...args], { env: cleanEnv({ SIDEFETCH_LISTEN: `127.0.0.1:${port}`, ...env }) })
+  const child = start([...wrapper, binary, ...args], { env: cleanEnv({ SIDEFETCH_LISTEN: `127.0.0.1:${port}`, ...env }) })
   const url = `http://127.0.0.1:${port}`
   const get = (route, headers) => fetch(url + route, { headers, signal: AbortSignal.timeout(20_000) })
   return Object.assign(child, {

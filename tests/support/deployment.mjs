@@ -42,8 +42,8 @@ class Deployment {
   }
 
   /** Starts `sidefetch COMMAND` with extra `env`, and waits until it is ready unless `ready` is false. */
-  async start(command, { env, port, ready = true } = {}) {
-    const child = await launch([command], { ...this.env, ...env }, port)
+  async start(command, { env, port, wrapper, ready = true } = {}) {
+    const child = await launch([command], { ...this.env, ...env }, port, wrapper)
     this.processes.push(child)
     if (command !== 'gateway') this.workers.push(child)
     if (command !== 'worker') this.gateways.push(child)

@@ -28,11 +28,26 @@ function itemIn(reply) {
   return value.length === Number(length) ? { flags: Number(flags), value } : undefined
 }
 
-/** A client for the memcached on `port`: `get(key)` gives `{ flags, value }` or null; `set(key, value, seconds)`; `delete(key)`. */
+// The values in a reply to a `get` of many keys, by key; undefined while the reply is incomplete.
+function valuesIn(reply) {
+  const values = new Map()
+  for (let at = 0, lineEnd; (lineEnd = reply.indexOf('\r\n', at)) >= 0; ) {
+    const [word, key, , length] = reply.toString('latin1', at, lineEnd).split(' ')
+    if (word !== 'VALUE') return values
+    values.set(key, reply.subarray(lineEnd + 2, lineEnd + 2 + Number(length)))
+    at = lineEnd + Number(length) + 4
+  }
+}
+
+/**
+ * A client for the memcached on `port`: `get(key)` gives `{ flags, value }` or null; `getMany(keys)` gives a Map of the
+ * values found; `set(key, value, seconds)`; `delete(key)`.
+ */
 export function memcacheClient(port) {
   const line = async (command) => String(await exchange(port, command, (reply) => reply.includes('\r\n'))).trim()
   return {
     get: async (key) => itemIn(await exchange(port, `get ${key}\r\n`, (reply) => itemIn(reply) !== undefined)),
+    getMany: async (keys) => valuesIn(await exchange(port, `get ${keys.join(' ')}\r\n`, valuesIn)),
     set(key, value, seconds = 0) {
       const parts = [`set ${key} 0 ${seconds} ${Buffer.byteLength(value)}\r\n`, value, '\r\n']
       return line(Buffer.concat(parts.map((part) => Buffer.from(part))))

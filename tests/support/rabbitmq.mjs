@@ -5,18 +5,19 @@ import amqp from 'amqplib'
 import { freePort, listening } from './ports.mjs'
 import { run, scratchDir, start } from './processes.mjs'
 
+/** RABBITMQ_SERVER, else Debian's start script. */
+export const USUAL_SCRIPT = process.env.RABBITMQ_SERVER ?? '/usr/lib/rabbitmq/bin/rabbitmq-server'
 const LOOPBACK_ONLY = '-kernel inet_dist_use_interface {127,0,0,1}'
 // Erlang's schedulers spin while idle, which takes the cores that the tests need.
 const NO_SPINNING = '+sbwt none +sbwtdcpu none +sbwtdio none'
 
 /**
  * Starts a private RabbitMQ: `{ url, port, stop(), start(), ctl(...args), close() }`. Its data outlives `stop`.
- * `config` is added to rabbitmq.conf. Set RABBITMQ_SERVER to the start script of another RabbitMQ build.
+ * `config` is added to rabbitmq.conf. `script` is the start script of another RabbitMQ build.
  */
-export async function rabbitmq({ config = '' } = {}) {
+export async function rabbitmq({ config = '', script = USUAL_SCRIPT } = {}) {
   const home = scratchDir('rabbitmq')
   const [port, distPort, epmdPort] = [await freePort(), await freePort(), await freePort()]
-  const script = process.env.RABBITMQ_SERVER ?? '/usr/lib/rabbitmq/bin/rabbitmq-server'
   fs.writeFileSync(`${home}/plugins`, '[].')
   fs.writeFileSync(`${home}/rabbitmq.conf`, `listeners.tcp.1 = 127.0.0.1:${port}\n${config}\n`)
   const env = {
