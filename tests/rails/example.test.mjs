@@ -144,6 +144,13 @@ test('the example app', async (t) => {
     assert.deepEqual([page.polls.length, await services.calls('id=timed')], [polls, 3])
   })
 
+  await job('fills a hole that arrives inside another, on the same socket', async (open) => {
+    const sockets = []
+    const page = await open('/nested', (page) => page.on('websocket', (socket) => sockets.push(socket)))
+    assert.equal(await page.textContent('.card .card'), 'Answered in 1 s')
+    assert.deepEqual([sockets.length, await services.calls('id=outer'), await services.calls('id=inner')], [1, 1, 1])
+  })
+
   await job('fetches a no-store answer once for a page', async (open) => {
     const page = await open('/speeds?id=unstored&cache=no-store', withClock)
     await page.filled()

@@ -59,6 +59,14 @@ for (const [way, launch] of [['its one command', startExample], ['Puma in produc
   })
 }
 
+test('with PUSHER_URL, pages listen on that server', async (t) => {
+  const push = await deployment(t, { embedded: true, hints: 'gateway' })
+  const PUSHER_URL = `${push.url.replace('//', `//${push.key}:${push.secret}@`)}/apps/${push.appId}`
+  const site = await deployment(t, { embedded: true, hints: 'gateway', env: { PUSHER_URL } })
+  const app = await exampleOnGateway(t, { PUSHER_URL, SIDEFETCH_URL: site.url, SIDEFETCH_SECRET: site.secret, SIDEFETCH_POLL_FALLBACK: '10m' })
+  assert.equal(await quotesShownBy(t, app), 2)
+})
+
 test("the built gem works in a new app by the guide's steps", async (t) => {
   const blocks = codeBlocks('rails.md', await ratesService(t))
   const step = (text) => blocks.find(({ code }) => code.includes(text)).code

@@ -2,7 +2,7 @@
 
 Rails.application.routes.draw do
   root "pages#home"
-  %w[quotes previews rates weather speeds].each { |page| get page, to: "pages##{page}" }
+  %w[quotes previews rates weather speeds nested].each { |page| get page, to: "pages##{page}" }
   resources :orders, only: :index
   resource :session, only: %i[new create destroy]
   resource :forecast, only: :show

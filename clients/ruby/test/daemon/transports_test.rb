@@ -97,6 +97,14 @@ module TransportPromises
     assert_equal ["invalid_request", :ready], [odd.error, good.state]
   end
 
+  def test_get_many_makes_one_round_trip
+    trips = 0
+    counter = TracePoint.new(:call) { trips += 1 }
+    counter.enable(target: Sidefetch::Transports::Pool.instance_method(:with)) { Sidefetch.get_many([url, url, url]) }
+
+    assert_equal 1, trips
+  end
+
   def test_threads_and_forked_children_get_their_own_answers
     Sidefetch.get(url, wait: 20)
     children = Array.new(2) { fork { exit!(own_answers?) } }

@@ -46,6 +46,18 @@ class AccessTest < HoleTest
     assert_equal [{ "state" => "refused" }], poll_sidefetch(html)
   end
 
+  test "the app can say who its current user is" do
+    with_config(current_user: ->(controller) { controller.request.cookies["account"] }) do
+      cookies[:account] = "acme"
+      html = visit(HOLE)
+
+      assert_equal "pending", poll_sidefetch(html).first["state"]
+      cookies[:account] = "rival"
+
+      assert_equal [{ "state" => "refused" }], poll_sidefetch(html)
+    end
+  end
+
   test "a poll runs the filters that its page ran, even beside a hole from an open page" do
     open = tokens(visit(HOLE))
     get "/login?user=ann"

@@ -13,10 +13,11 @@ end
 
 TestApp.config.i18n.available_locales = %i[en de]
 TestApp.config.eager_load = false
+Sidefetch.config.parent_controller = "SiteController"
 TestApp.initialize!
 
 # Renders the ERB that a test gives it.
-class ApplicationController < ActionController::Base
+class SiteController < ActionController::Base
   cattr_accessor :page
   before_action :require_login
   before_action { @tenant = "acme" }
@@ -45,7 +46,7 @@ class ApplicationController < ActionController::Base
   def verify_authorized = @authorized || raise("not authorized")
 end
 
-class PagesController < ApplicationController
+class PagesController < SiteController
   skip_before_action :require_login, except: :members
 
   def members = show
@@ -84,7 +85,7 @@ class HoleTest < ActionDispatch::IntegrationTest
   end
 
   def visit(erb, path = "/show", **params)
-    ApplicationController.page = erb
+    SiteController.page = erb
     get(path, params:)
     response.body
   end
