@@ -12,6 +12,11 @@ export function requests(group, count, origins, path = (index) => quick(`${group
   return times(count, (index) => ({ url: origins[index % origins.length] + path(index), channel: `${group}-${index}` }))
 }
 
+/** `items` in runs of `size`. Pusher's limit of 100 channels a call is the usual one. */
+export function batches(items, size = 100) {
+  return times(Math.ceil(items.length / size), (index) => items.slice(index * size, (index + 1) * size))
+}
+
 export async function warmUp({ queue, web, hints }, count) {
   await until('the worker to consume', queue.isConsumed, 20)
   for (const request of requests('warm', count, web.origins)) queue.publish(request)
