@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::host::Pattern;
+
 /// Zero is the operator's own app, which the environment describes. The rest are hosted apps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AppId(pub i64);
@@ -18,9 +20,9 @@ impl AppId {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub app: AppId,
-    /// Names, or `*.name` for all beneath one. Empty allows any host.
+    /// Empty allows any host.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub hosts: Vec<String>,
+    pub hosts: Vec<Pattern>,
     /// Whether `SIDEFETCH_ALLOW_NETWORKS` applies.
     #[serde(default)]
     pub private_networks: bool,
@@ -28,10 +30,6 @@ pub struct Grant {
 
 impl Grant {
     pub fn allows_host(&self, host: &str) -> bool {
-        self.hosts.is_empty()
-            || self.hosts.iter().any(|pattern| match pattern.strip_prefix('*') {
-                Some(suffix) => host.ends_with(suffix),
-                None => host == pattern,
-            })
+        self.hosts.is_empty() || self.hosts.iter().any(|pattern| pattern.matches(host))
     }
 }

@@ -11,6 +11,7 @@ mod config;
 mod api;
 
 // The work
+mod accounts;
 mod fleet;
 mod gateway;
 mod worker;
@@ -34,6 +35,7 @@ mod app;
 mod channel;
 mod clock;
 mod event;
+mod host;
 mod key;
 mod outage;
 mod pusher;

@@ -13,6 +13,10 @@ const POLICY: &str = "default-src 'self'; img-src 'self' data:; connect-src 'sel
 
 const FILES: &[(&str, &str, &str)] = &[
     ("/sidefetch.js", SCRIPT, include_str!("../../clients/browser/dist/sidefetch.js")),
+    ("/assets/icon.svg", "image/svg+xml", include_str!("../../assets/icon.svg")),
+    ("/assets/theme.css", STYLE, include_str!("../../assets/theme.css")),
+    ("/assets/account.js", SCRIPT, include_str!("../../assets/account.js")),
+    ("/assets/account.css", STYLE, include_str!("../../assets/account.css")),
     ("/assets/demo.js", SCRIPT, include_str!("../../assets/demo.js")),
     ("/assets/demo.css", STYLE, include_str!("../../assets/demo.css")),
     ("/assets/dashboard.js", SCRIPT, include_str!("../../assets/dashboard.js")),

@@ -97,7 +97,7 @@ async fn hold(api: &Api, key: &str, channel: String, position: Position) -> Resu
 
 /// `None` if no app has this key.
 fn listener(api: &Api, key: &str) -> Result<Option<Listener>, Problem> {
-    let Some(app) = api.apps.by_key(key) else { return Ok(None) };
+    let Some(app) = api.unless_incomplete(api.apps.by_key(key))? else { return Ok(None) };
     api.hub.admit(app.clone()).map(Some).map_err(|no_room| match no_room {
         NoRoom::Gateway => Problem::unavailable("this gateway has all the sockets that it can hold"),
         NoRoom::AppQuota => {

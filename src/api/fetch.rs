@@ -4,9 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json,
-    body::Bytes,
-    extract::{Query, Request, State, rejection::QueryRejection},
-    http::{HeaderMap, StatusCode, header},
+    body::{Body, Bytes},
+    extract::{Query, State, rejection::QueryRejection},
+    http::{HeaderMap, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use serde::Deserialize;
@@ -42,9 +42,10 @@ pub struct Options {
 pub async fn fetch(
     State(api): State<Arc<Api>>,
     options: Result<Query<Options>, QueryRejection>,
-    request: Request,
+    head: Parts,
+    body: Body,
 ) -> Result<Response, Problem> {
-    let (app, body) = authenticate(&api, request).await?;
+    let (app, body) = authenticate(&api, &head.headers, body).await?;
     let Query(options) = options.map_err(|rejection| Problem::invalid_request(rejection.body_text()))?;
     let wait = Duration::try_from_secs_f64(options.wait)
         .map_err(|_| Problem::invalid_request("`wait` must be a number of seconds"))?;
@@ -59,26 +60,28 @@ pub async fn fetch(
     }
     if !wait.is_zero() {
         question::wait(&api, &mut questions, wait.min(LONGEST_HOLD)).await;
+        // The secret may have been withdrawn meanwhile.
+        caller(&api, &head.headers)?;
     }
     let status = if questions.iter().any(Question::is_pending) { StatusCode::ACCEPTED } else { StatusCode::OK };
     let replies: Vec<_> = questions.iter().map(Question::reply).collect();
     Ok(if is_array { (status, Json(replies)).into_response() } else { (status, Json(replies.first())).into_response() })
 }
 
-pub async fn forget(State(api): State<Arc<Api>>, request: Request) -> Result<Json<Value>, Problem> {
-    let (app, body) = authenticate(&api, request).await?;
+pub async fn forget(State(api): State<Arc<Api>>, head: Parts, body: Body) -> Result<Json<Value>, Problem> {
+    let (app, body) = authenticate(&api, &head.headers, body).await?;
     spend(&app, 1)?;
     api.store.run([Command::Delete(Question::new(&api, &app, body)?.key)]).await?;
     Ok(Json(json!({})))
 }
 
-pub async fn hint(State(api): State<Arc<Api>>, request: Request) -> Result<Json<Value>, Problem> {
+pub async fn hint(State(api): State<Arc<Api>>, head: Parts, body: Body) -> Result<Json<Value>, Problem> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Hint {
         channel: Channel,
     }
-    let (app, body) = authenticate(&api, request).await?;
+    let (app, body) = authenticate(&api, &head.headers, body).await?;
     let Hint { channel } = serde_json::from_slice(&body).map_err(Problem::invalid_request)?;
     spend(&app, 1)?;
     let outlet = if app.id.is_own() { &api.own_hints } else { &api.events };
@@ -101,12 +104,15 @@ pub fn spend(app: &App, count: usize) -> Result<(), Problem> {
     Err(Problem::over_quota("this app is over its quota of requests a second"))
 }
 
-async fn authenticate(api: &Api, request: Request) -> Result<(Arc<App>, Bytes), Problem> {
-    let app = bearer(request.headers()).and_then(|secret| api.apps.by_secret(secret));
-    let app =
-        app.ok_or_else(|| Problem::unauthorized("send the app's SIDEFETCH_SECRET as `Authorization: Bearer SECRET`"))?;
+fn caller(api: &Api, headers: &HeaderMap) -> Result<Arc<App>, Problem> {
+    api.unless_incomplete(bearer(headers).and_then(|secret| api.apps.by_secret(secret)))?
+        .ok_or_else(|| Problem::unauthorized("send the app's SIDEFETCH_SECRET as `Authorization: Bearer SECRET`"))
+}
+
+async fn authenticate(api: &Api, headers: &HeaderMap, body: Body) -> Result<(Arc<App>, Bytes), Problem> {
+    let app = caller(api, headers)?;
     // A copy, or a queued request would keep the connection's whole read buffer alive.
-    Ok((app, Bytes::copy_from_slice(&read_body(request.into_body(), MAX_BODY_BYTES).await?)))
+    Ok((app, Bytes::copy_from_slice(&read_body(body, MAX_BODY_BYTES).await?)))
 }
 
 fn questions(api: &Api, app: &App, body: &[u8]) -> Result<Vec<Question>, Problem> {

@@ -1,5 +1,6 @@
 //! HTTP routes and pages.
 
+pub mod account;
 pub mod assets;
 mod browser;
 mod fetch;
@@ -42,6 +43,16 @@ pub struct Api {
     pub timeout: Duration,
     pub ping_after: Duration,
     pub stopping: CancellationToken,
+}
+
+impl Api {
+    /// Before the accounts are read a stranger may be a customer, who must be told to try again, not to give up.
+    fn unless_incomplete<T>(&self, found: Option<T>) -> Result<Option<T>, Problem> {
+        if found.is_none() && !self.apps.is_complete() {
+            return Err(Problem::unavailable("the accounts database has not been read yet"));
+        }
+        Ok(found)
+    }
 }
 
 pub fn routes(api: Arc<Api>) -> Router {

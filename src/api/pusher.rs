@@ -73,8 +73,7 @@ async fn authenticate<T: DeserializeOwned>(api: &Api, id: &str, request: Request
     let claim = signature::claim(head.uri.path(), head.uri.query().unwrap_or_default(), &body, clock::now() / 1000)
         .map_err(Problem::unauthorized)?;
     let app = api
-        .apps
-        .by_key(&claim.key)
+        .unless_incomplete(api.apps.by_key(&claim.key))?
         .filter(|app| app.terms.public_id == id && app.has_signed(&claim.text, &claim.signature));
     let app = app.ok_or_else(|| Problem::unauthorized("the app id, key or signature is wrong"))?;
     Ok((app, serde_json::from_slice(&body).map_err(Problem::invalid_request)?))

@@ -74,6 +74,7 @@ struct Visit {
 pub async fn run(mut config: Config) -> Result<()> {
     // The sample service is on this machine only, so other workers must not get its requests.
     (config.amqp, config.memcached, config.pusher, config.proxy) = (None, None, None, None);
+    config.database = None;
     let listener = server::listen(([127, 0, 0, 1], 0).into())?;
     let demo = Demo {
         service: listener.local_addr()?,

@@ -69,6 +69,9 @@ pub async fn run(config: &Config) -> Result<()> {
             report.check(&format!("memcached at {address}"), memcached_server(config, settings, address)).await?;
         }
     }
+    if config.database.is_some() {
+        report.check("accounts", accounts(config)).await?;
+    }
     if let Some(account) = &config.pusher {
         report
             .check("Pusher", async {
@@ -97,6 +100,11 @@ pub async fn run(config: &Config) -> Result<()> {
     Ok(())
 }
 
+async fn accounts(config: &Config) -> Result<String> {
+    let apps = config.database()?.context("it is not set")?.apps().await.map_err(|cause| DATABASE_URL.wrong(cause))?;
+    Ok(format!("hosted apps: {}", apps.len()))
+}
+
 async fn rabbitmq(config: &Config, uri: &AMQPUri) -> Result<String> {
     let amqp = std::sync::Arc::new(Amqp::new(uri, config.names.clone()));
     topology::declare(&amqp.consuming, &config.names).await.map_err(|cause| match cause.to_string() {
@@ -114,7 +122,7 @@ async fn rabbitmq(config: &Config, uri: &AMQPUri) -> Result<String> {
     let sent = timeout(Duration::from_secs(3), hint(&Exchange(amqp.clone()))).await;
     sent.context("RabbitMQ is not taking messages, as in a memory or disk alarm")??;
     amqp.close().await;
-    Ok(format!("{} workers consume, {} requests wait", queue.consumer_count(), queue.message_count()))
+    Ok(format!("workers consuming: {}, requests waiting: {}", queue.consumer_count(), queue.message_count()))
 }
 
 async fn hint(outlet: &dyn Outlet) -> Result<String> {

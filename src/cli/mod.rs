@@ -1,9 +1,11 @@
 //! The command line.
 
+mod apps;
 mod demo;
 mod doctor;
 mod explain;
 mod get;
+mod hosting;
 mod request;
 mod run;
 mod wiring;
@@ -38,6 +40,9 @@ enum Command {
     Explain(RequestArgs),
     /// Try every configured service, and name the setting to change
     Doctor,
+    /// Look after hosted apps, their owners and their usage
+    #[command(subcommand)]
+    Apps(apps::Action),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -80,6 +85,7 @@ fn execute(command: Command, config: Config) -> Result<()> {
             Command::Get(request) => get::run(&config, &request).await,
             Command::Explain(request) => explain::run(&config, &request).await,
             Command::Doctor => doctor::run(&config).await,
+            Command::Apps(action) => apps::run(&config, action).await,
             Command::Completions { .. } => Ok(()),
         }
     });

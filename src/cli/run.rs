@@ -5,10 +5,16 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use axum::Router;
 use futures_util::future::OptionFuture;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
 use tokio_util::sync::CancellationToken;
 
-use super::wiring::{self, Services};
+use super::{
+    hosting,
+    wiring::{self, Services},
+};
 use crate::{
     amqp::topology,
     api::{self, Api, Problem, operator::Operator, server},
@@ -81,7 +87,6 @@ pub async fn run_with(config: &Config, role: Role, extras: &impl Extras) -> Resu
     if let Some(api) = &api {
         routes = routes.merge(api::routes(api.clone())).merge(extras.routes(api));
     }
-    let routes = routes.fallback(async || Problem::not_found("there is no such route"));
     let listener = address
         .map(|address| {
             server::listen(address)
@@ -89,8 +94,17 @@ pub async fn run_with(config: &Config, role: Role, extras: &impl Extras) -> Resu
         })
         .transpose()?;
 
-    let url =
-        listener.as_ref().and_then(|listener| listener.local_addr().ok()).map(|address| format!("http://{address}"));
+    let bound = listener.as_ref().map(TcpListener::local_addr).transpose()?;
+    let served_all = CancellationToken::new();
+    let mut syncing = None;
+    if let Some((api, bound)) = api.as_ref().zip(bound)
+        && let Some((pages, sync)) = hosting::start(config, api, bound, served_all.clone())?
+    {
+        (routes, syncing) = (routes.merge(pages), Some(sync));
+    }
+    let routes = routes.fallback(async || Problem::not_found("there is no such route"));
+
+    let url = bound.map(|address| format!("http://{address}"));
     tracing::info!(
         role = <&str>::from(role),
         name = operator.fleet.name,
@@ -103,14 +117,17 @@ pub async fn run_with(config: &Config, role: Role, extras: &impl Extras) -> Resu
     }
     let collects_reports = api.is_some();
     tokio::spawn(async move { operator.fleet.take_part(collects_reports, || (operator.readiness)().is_ok()).await });
-    let serving =
-        listener.map(|listener| tokio::spawn(server::serve(listener, routes, descriptors.inbound, stopping.clone())));
+    // A worker's health and metrics are still wanted while it finishes its fetches.
+    let stop_serving = if role == Role::Worker { CancellationToken::new() } else { stopping.clone() };
+    let serving = listener
+        .map(|listener| tokio::spawn(server::serve(listener, routes, descriptors.inbound, stop_serving.clone())));
     let working = worker.map(|worker| tokio::spawn(worker.run(stopping.clone().cancelled_owned())));
 
     stopping.cancelled().await;
     tracing::info!("stopping");
     let working = async {
         let ended = OptionFuture::from(working).await;
+        stop_serving.cancel();
         // In embedded mode nobody else will give these browsers their last hints.
         if services.amqp.is_none() {
             services.hub.disperse().await;
@@ -119,8 +136,10 @@ pub async fn run_with(config: &Config, role: Role, extras: &impl Extras) -> Resu
     };
     let dispersing = OptionFuture::from(services.amqp.as_ref().map(|_| services.hub.disperse()));
     let (worked, served, _) = tokio::join!(working, OptionFuture::from(serving), dispersing);
-    OptionFuture::from(services.amqp.as_ref().map(|amqp| amqp.close())).await;
-    Ok(worked.into_iter().chain(served).collect::<Result<(), _>>()?)
+    served_all.cancel();
+    let closing = OptionFuture::from(services.amqp.as_ref().map(|amqp| amqp.close()));
+    let (synced, _) = tokio::join!(OptionFuture::from(syncing), closing);
+    Ok(worked.into_iter().chain(served).chain(synced).collect::<Result<(), _>>()?)
 }
 
 fn descriptors(config: &Config, role: Role) -> Descriptors {

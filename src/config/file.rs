@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    num::NonZeroU16,
     sync::Arc,
 };
 
@@ -17,6 +16,7 @@ use crate::{
     app::AppId,
     fetch::credential::{ClientAuth, Credential, OAuth},
     flight::rate::SharedRate,
+    host,
     worker::hosts::Rule,
 };
 
@@ -39,7 +39,7 @@ struct Wire {
 #[serde(deny_unknown_fields)]
 struct HostWire {
     rate: Option<Spanned<String>>,
-    concurrency: Option<NonZeroU16>,
+    concurrency: Option<Spanned<toml::Value>>,
 }
 
 #[derive(Deserialize)]
@@ -92,12 +92,13 @@ impl File {
         })?;
         let mut file = Self::default();
         for (name, host) in &wire.hosts {
-            let (bare, port) = read(name, |name| values::host(name))?;
+            let (bare, port) = read(name, |name| host::parse(name))?;
             let key = port.map_or(bare.clone(), |port| format!("{bare}:{port}"));
             let rate = host.rate.as_ref().map(|rate| read(rate, |rate| rate.parse())).transpose()?;
+            let calls = host.concurrency.as_ref().map(|most| read(most, concurrency)).transpose()?;
             let rule = Rule {
                 rate: rate.map(|rate| SharedRate::new(&key, rate)),
-                calls: host.concurrency.map(|most| Arc::new(Semaphore::new(most.get().into()))),
+                calls: calls.map(|most| Arc::new(Semaphore::new(most))),
             };
             if file.host_rules.insert(key, Arc::new(rule)).is_some() {
                 return Err(Mistake(name.span().start, "this host has an entry already".into()));
@@ -108,6 +109,11 @@ impl File {
         }
         Ok(file)
     }
+}
+
+fn concurrency(value: &toml::Value) -> Result<usize, String> {
+    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+    values::count(1..=u16::MAX.into())(&text).map_err(|cause| format!("`concurrency`: {cause}"))
 }
 
 fn credential(wire: CredentialWire) -> Result<Credential, Mistake> {

@@ -16,6 +16,7 @@ use url::Url;
 pub use self::file::File;
 use self::settings::*;
 use crate::{
+    accounts::{Database, Location},
     hint::pusher::Account,
     key::Namespace,
     policy::admission::MIN_CONCURRENCY,
@@ -45,6 +46,8 @@ pub struct Config {
     /// Read only by commands that fetch, so that a gateway needs none of the credentials' variables.
     file: Option<String>,
     pub drain: Duration,
+    pub database: Option<Location>,
+    pub is_sign_up_open: bool,
     pub queue_limit: usize,
     pub store_size: usize,
     pub log: LevelFilter,
@@ -74,19 +77,21 @@ impl Config {
             proxy: given.optional(PROXY, values::http_url)?,
             file: given.optional(CONFIG, values::text)?,
             drain: given.get(DRAIN, values::duration)?,
+            database: given.optional(DATABASE_URL, str::parse)?,
+            is_sign_up_open: given.get(SIGN_UP, values::either("open", "closed"))?,
             queue_limit: given.get(QUEUE_LIMIT, values::count(1..=10_000_000))?,
             store_size: given.get(STORE_SIZE, values::size)?,
             log: given.get(LOG, str::parse)?,
-            log_as_json: given.get(LOG_FORMAT, |format| match format.to_ascii_lowercase().as_str() {
-                "text" => Ok(false),
-                "json" => Ok(true),
-                _ => Err("write text or json"),
-            })?,
+            log_as_json: given.get(LOG_FORMAT, values::either("json", "text"))?,
         })
     }
 
     pub fn file(&self) -> Result<File> {
         self.file.as_deref().map_or(Ok(File::default()), File::load).map_err(|cause| CONFIG.wrong(format!("{cause:#}")))
+    }
+
+    pub fn database(&self) -> Result<Option<Database>> {
+        self.database.as_ref().map(Database::open).transpose().map_err(|cause| DATABASE_URL.wrong(format!("{cause:#}")))
     }
 
     /// Both servers, or `None` where neither is set.

@@ -56,6 +56,10 @@ settings! {
         CONFIG: ["SIDEFETCH_CONFIG"], "TOML file of hosts and credentials";
         DRAIN: ["SIDEFETCH_DRAIN"] = "25s", "How long running fetches get after SIGTERM";
     }
+    "Hosted apps" {
+        DATABASE_URL: ["SIDEFETCH_DATABASE_URL"], "Serve many apps, with their accounts in this SQLite file or postgres:// database";
+        SIGN_UP: ["SIDEFETCH_SIGN_UP"] = "closed", "open, or closed to all who have no invitation";
+    }
     "Embedded mode" {
         QUEUE_LIMIT: ["SIDEFETCH_QUEUE_LIMIT"] = "10000", "Most requests waiting in the queue, and in each lane";
         STORE_SIZE: ["SIDEFETCH_STORE_SIZE"] = "128MiB", "Memory for records";

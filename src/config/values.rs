@@ -41,6 +41,14 @@ pub fn switch(text: &str) -> Parsed<bool> {
     }
 }
 
+/// True for the first word.
+pub fn either(first: &str, second: &str) -> impl Fn(&str) -> Parsed<bool> {
+    move |text| match text.to_ascii_lowercase() {
+        word if word == first || word == second => Ok(word == first),
+        _ => Err(format!("write {first} or {second}")),
+    }
+}
+
 pub fn count(range: RangeInclusive<usize>) -> impl Fn(&str) -> Parsed<usize> {
     move |text| {
         text.replace('_', "").parse().ok().filter(|count| range.contains(count)).ok_or(format!(
@@ -106,15 +114,4 @@ pub fn amqp_url(text: &str) -> Parsed<AMQPUri> {
         uri.vhost = "/".into();
     }
     if uri.vhost.len() > 255 { Err(FORM.into()) } else { Ok(uri) }
-}
-
-/// A name or address as URLs spell it, and its port if it has one.
-pub fn host(text: &str) -> Parsed<(String, Option<u16>)> {
-    let wrong = || format!("`{text}` is not a host: write a name such as api.example.com, with no scheme or path");
-    let (name, port) = match text.trim().rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
-        Some((name, port)) => (name, Some(port.parse().map_err(|_| wrong())?)),
-        None => (text.trim(), None),
-    };
-    let name = url::Host::parse(name.trim_end_matches('.')).map_err(|_| wrong())?.to_string();
-    if name.contains(['*', '\'', '"']) { Err(wrong()) } else { Ok((name, port)) }
 }

@@ -38,7 +38,7 @@ impl Origins {
         Self { limit, state: Mutex::default() }
     }
 
-    /// `None` if the call's connection must not be kept. Hold the first until the call ends.
+    /// A token to hold until the call ends, and the origin's dials. `None` if the connection must not be kept.
     pub fn enter(&self, name: &str) -> Option<(Arc<()>, Arc<Dials>)> {
         let (State { origins, peaks }, now) = (&mut *self.state.lock(), Instant::now());
         // A call may take as long again before its connection begins to idle.

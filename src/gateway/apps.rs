@@ -16,7 +16,7 @@ use crate::{
     app::{AppId, Grant},
     clock::{self, Millis},
     key::Digest,
-    pusher::signature,
+    pusher::{frame::Close, signature},
     secret,
 };
 
@@ -82,6 +82,12 @@ impl App {
 }
 
 impl Tally {
+    /// The counts since the last call.
+    pub fn take(&self) -> [u64; 5] {
+        [&self.requests, &self.queued, &self.events, &self.connections, &self.refused]
+            .map(|counter| counter.swap(0, Ordering::Relaxed))
+    }
+
     pub fn count(counter: &AtomicU64, more: usize) {
         counter.fetch_add(more as u64, Ordering::Relaxed);
     }
@@ -97,7 +103,12 @@ struct Hosted {
     by_key: HashMap<String, Arc<App>>,
     /// By digest, so that the time a lookup takes tells nothing of a secret.
     by_secret: HashMap<Digest, Arc<App>>,
+    /// There is an accounts database, and it has not been read yet.
+    is_awaited: bool,
 }
+
+/// The apps whose sockets must close, and why.
+pub type Outdated = HashMap<AppId, Close>;
 
 impl Apps {
     pub fn new(public_id: String, key: String, secret: String) -> Self {
@@ -123,10 +134,20 @@ impl Apps {
         self.hosted.read().by_key.values().cloned().collect()
     }
 
+    pub fn expect_hosted(&self) {
+        self.hosted.write().is_awaited = true;
+    }
+
+    /// Whether a key or secret that is not known here is known to be wrong.
+    pub fn is_complete(&self) -> bool {
+        !self.hosted.read().is_awaited
+    }
+
     /// Replaces the hosted apps. One whose terms are the same keeps its rate's state.
-    pub fn replace_hosted(&self, apps: impl IntoIterator<Item = (AppId, Terms)>) {
-        let (mut hosted, mut next) = (self.hosted.write(), Hosted::default());
-        for (id, terms) in apps {
+    pub fn replace_hosted(&self, apps: impl IntoIterator<Item = (AppId, Terms)>) -> Outdated {
+        let (mut hosted, mut next, now) = (self.hosted.write(), Hosted::default(), clock::now());
+        for (id, mut terms) in apps {
+            terms.secrets.retain(|(_, until)| now < *until);
             let app = match hosted.by_key.get(&terms.key) {
                 Some(app) if app.terms == terms => app.clone(),
                 before => {
@@ -138,6 +159,19 @@ impl Apps {
             next.by_secret.extend(app.terms.secrets.iter().map(|(secret, _)| (Digest::of_text(secret), app.clone())));
             next.by_key.insert(app.terms.key.clone(), app);
         }
+        // A socket may hold a private channel that the dead secret signed for, so it must sign in again.
+        let lost_secret = hosted.by_secret.iter().filter(|(secret, _)| !next.by_secret.contains_key(secret));
+        let reason =
+            |app: &App| if next.by_key.contains_key(&app.terms.key) { Close::RECONNECT } else { Close::APP_DISABLED };
+        let outdated = lost_secret.map(|(_, app)| (app.id, reason(app))).collect();
         *hosted = next;
+        outdated
+    }
+
+    pub fn drop_expired_secrets(&self) -> Outdated {
+        if self.hosted.read().by_key.values().all(|app| app.secrets().count() == app.terms.secrets.len()) {
+            return Outdated::new();
+        }
+        self.replace_hosted(self.hosted().iter().map(|app| (app.id, app.terms.clone())))
     }
 }

@@ -12,7 +12,7 @@ use tokio::{sync::Notify, time::sleep};
 use tokio_tungstenite::tungstenite::Utf8Bytes;
 
 use super::{
-    apps::{App, Tally},
+    apps::{App, Outdated, Tally},
     outbox::Outbox,
     recent::{Cursor, Recent},
 };
@@ -120,13 +120,13 @@ impl Hub {
         }
     }
 
-    pub fn close_where(&self, is_closed: impl Fn(AppId) -> bool, reason: Close) {
-        self.state
-            .lock()
-            .listeners
-            .values()
-            .filter(|(app, _)| is_closed(*app))
-            .for_each(|(_, outbox)| outbox.close(reason));
+    pub fn close_apps(&self, outdated: &Outdated) {
+        if outdated.is_empty() {
+            return;
+        }
+        for (app, outbox) in self.state.lock().listeners.values() {
+            outdated.get(app).into_iter().for_each(|reason| outbox.close(*reason));
+        }
     }
 
     /// Asks browsers to reconnect, a few at a time so that they do not all arrive elsewhere at once.
