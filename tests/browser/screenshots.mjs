@@ -1,4 +1,5 @@
 // Retakes the pictures in docs/images from the built binary: bin/test tests/browser/screenshots.mjs
+// The pages use the Inter font where it is installed (Debian: fonts-inter).
 // Shrink them before committing: pngquant --force --strip --quality 80-98 --ext .png docs/images/*.png
 import { after, before, test } from 'node:test'
 import { launch } from '../support/binary.mjs'
