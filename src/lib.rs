@@ -45,4 +45,6 @@ mod secret;
 mod tls;
 
 #[cfg(test)]
+mod fuzz;
+#[cfg(test)]
 mod testing;

@@ -67,7 +67,7 @@ struct OAuthWire {
 }
 
 /// What is wrong, and at which byte.
-struct Mistake(usize, String);
+pub struct Mistake(usize, String);
 
 fn read<T, U, E: ToString>(spanned: &Spanned<T>, parse: impl FnOnce(&T) -> Result<U, E>) -> Result<U, Mistake> {
     parse(spanned.get_ref()).map_err(|cause| Mistake(spanned.span().start, cause.to_string()))
@@ -81,7 +81,7 @@ impl File {
         })
     }
 
-    fn parse(text: &str) -> Result<Self, Mistake> {
+    pub fn parse(text: &str) -> Result<Self, Mistake> {
         let wire: Wire = toml::from_str(text).map_err(|error| {
             // The library would quote the line or the value, and either may hold a secret.
             let cause = match error.message().rsplit_once(", expected ") {

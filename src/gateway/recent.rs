@@ -13,7 +13,9 @@ use crate::{
 
 const LIFETIME: Millis = 120_000;
 const MAX_CHANNELS: usize = 100_000;
+/// For frames larger than any hint's, so that no flood of them can push out a hint.
 const MAX_BYTES: usize = 32 << 20;
+const HINT_BYTES: usize = 256;
 
 /// How far a long poll has got on a channel, in terms that every gateway can compare.
 ///
@@ -58,7 +60,7 @@ pub struct Memory {
 
 impl Memory {
     fn bytes(&self) -> usize {
-        self.frame.as_ref().map_or(0, |frame| frame.len())
+        self.frame.as_ref().map(|frame| frame.len()).filter(|bytes| *bytes > HINT_BYTES).unwrap_or(0)
     }
 }
 
@@ -82,6 +84,9 @@ impl Recent {
         self.bytes -= memory.bytes();
         let cursor = if is_hint { Cursor { hints: memory.cursor.hints + 1, at: now } } else { memory.cursor };
         *memory = Memory { frame, cursor, until: now + LIFETIME };
+        if self.bytes + memory.bytes() > MAX_BYTES {
+            memory.frame = None;
+        }
         self.bytes += memory.bytes();
         self.forget_old(now);
     }
@@ -89,7 +94,7 @@ impl Recent {
     /// Returns when there will be more to forget.
     pub fn forget_old(&mut self, now: Millis) -> Option<Millis> {
         while let Some((_, oldest)) = self.channels.front()
-            && (oldest.until <= now || self.channels.len() > MAX_CHANNELS || self.bytes > MAX_BYTES)
+            && (oldest.until <= now || self.channels.len() > MAX_CHANNELS)
         {
             self.bytes -= oldest.bytes();
             self.channels.pop_front();
@@ -113,10 +118,22 @@ mod tests {
         for index in 0..MAX_CHANNELS + 10 {
             recent.remember((AppId::OWN, format!("cache-{index}").try_into().unwrap()), Some("frame".into()), true, 0);
         }
-        assert_eq!((recent.channels.len(), recent.bytes), (MAX_CHANNELS, MAX_CHANNELS * 5));
+        assert_eq!(recent.channels.len(), MAX_CHANNELS);
         assert_eq!(recent.forget_old(LIFETIME - 1), Some(LIFETIME));
         assert_eq!(recent.forget_old(LIFETIME), None);
         assert_eq!((recent.channels.len(), recent.bytes), (0, 0));
+    }
+
+    #[test]
+    fn large_events_are_bounded_and_push_out_no_hint() {
+        let topic = |name: String| (AppId::OWN, name.try_into().unwrap());
+        let (mut recent, large) = (Recent::default(), Utf8Bytes::from("x".repeat(10_000)));
+        recent.remember(topic("cache-early".into()), Some("hint".into()), true, 0);
+        (0..4000).for_each(|index| recent.remember(topic(format!("cache-{index}")), Some(large.clone()), false, 0));
+        recent.remember(topic("cache-late".into()), Some("hint".into()), true, 0);
+        assert!((MAX_BYTES - 10_000..=MAX_BYTES).contains(&recent.bytes));
+        let is_kept = |name: &str| recent.get(&topic(name.into())).unwrap().frame.is_some();
+        assert_eq!(["cache-early", "cache-0", "cache-3999", "cache-late"].map(is_kept), [true, true, false, true]);
     }
 
     #[test]

@@ -63,7 +63,7 @@ mod tests {
     fn no_header_pauses_for_over_an_hour() {
         crate::testing::for_each_seed(5000, |random| {
             let text: String =
-                (0..random.usize(..24)).filter_map(|_| random.choice("0123456789.e-infNa".chars())).collect();
+                (0..random.usize(..24)).filter_map(|_| random.choice(*b"0123456789.e-infNa")).map(char::from).collect();
             assert!(pause(429, &[("retry-after", &text)]).is_none_or(|millis| (1..=LONGEST).contains(&millis)));
         });
     }

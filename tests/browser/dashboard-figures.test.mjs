@@ -8,7 +8,12 @@ import { webService } from '../support/service.mjs'
 import { times, until } from '../support/wait.mjs'
 import { figure, rows } from './dashboard-page.mjs'
 
-const FILES = { '/dashboard': ['html', 'text/html'], '/assets/dashboard.css': ['css', 'text/css'], '/assets/dashboard.js': ['js', 'text/javascript'] }
+const FILES = {
+  '/dashboard': ['dashboard.html', 'text/html'],
+  '/assets/theme.css': ['theme.css', 'text/css'],
+  '/assets/dashboard.css': ['dashboard.css', 'text/css'],
+  '/assets/dashboard.js': ['dashboard.js', 'text/javascript'],
+}
 
 let browser
 before(async () => (browser = await launchBrowser()))
@@ -27,8 +32,8 @@ async function scripted(t) {
   let snapshot = { now: 0, backlog: null, processes: [] }
   const server = await webService(t, ({ path }) => {
     if (path === '/dashboard/data') return { json: snapshot }
-    const [extension, type] = FILES[path] ?? []
-    return type ? { headers: { 'content-type': type }, body: fs.readFileSync(`${root}/assets/dashboard.${extension}`) } : { status: 404 }
+    const [name, type] = FILES[path] ?? []
+    return type ? { headers: { 'content-type': type }, body: fs.readFileSync(`${root}/assets/${name}`) } : { status: 404 }
   })
   const page = await openPage(t, browser)
   await page.clock.install({ time: 0 })
