@@ -1,6 +1,7 @@
 -- One text for SQLite and PostgreSQL, so only TEXT and BIGINT. Times are Unix milliseconds.
+-- Names have a prefix, since the database may be shared with an app.
 
-CREATE TABLE owners (
+CREATE TABLE sidefetch_owners (
   id BIGINT PRIMARY KEY,
   email TEXT NOT NULL UNIQUE,
   password_hash TEXT NOT NULL,
@@ -8,22 +9,22 @@ CREATE TABLE owners (
 );
 
 -- With an owner, an invitation sets that owner's password. Without one it signs a new owner up.
-CREATE TABLE invitations (
+CREATE TABLE sidefetch_invitations (
   digest TEXT PRIMARY KEY,
-  owner_id BIGINT REFERENCES owners (id),
+  owner_id BIGINT REFERENCES sidefetch_owners (id),
   expires_at BIGINT NOT NULL
 );
 
-CREATE TABLE sessions (
+CREATE TABLE sidefetch_sessions (
   digest TEXT PRIMARY KEY,
   record TEXT NOT NULL,
   expires_at BIGINT NOT NULL
 );
 
 -- A deleted app keeps its row, without its secrets, so that its usage can still be billed.
-CREATE TABLE apps (
+CREATE TABLE sidefetch_apps (
   id BIGINT PRIMARY KEY,
-  owner_id BIGINT REFERENCES owners (id),
+  owner_id BIGINT REFERENCES sidefetch_owners (id),
   name TEXT NOT NULL,
   state TEXT NOT NULL,
   public_key TEXT NOT NULL UNIQUE,
@@ -40,10 +41,10 @@ CREATE TABLE apps (
   revision BIGINT NOT NULL DEFAULT 1
 );
 
-CREATE INDEX apps_by_owner ON apps (owner_id);
+CREATE INDEX sidefetch_apps_by_owner ON sidefetch_apps (owner_id);
 
-CREATE TABLE daily_usage (
-  app_id BIGINT NOT NULL REFERENCES apps (id),
+CREATE TABLE sidefetch_daily_usage (
+  app_id BIGINT NOT NULL REFERENCES sidefetch_apps (id),
   day TEXT NOT NULL,
   requests BIGINT NOT NULL,
   queued BIGINT NOT NULL,

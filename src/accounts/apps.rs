@@ -53,11 +53,13 @@ impl AppRow {
         self.state == <&str>::from(State::Active)
     }
 
-    /// The settings that an app pastes into its environment.
+    /// The settings that an app pastes into its environment. It names the transport, or an app with a RabbitMQ of
+    /// its own would publish there.
     pub fn environment(&self, gateway_url: &str) -> String {
         let Self { id, public_key, secret, .. } = self;
         format!(
-            "SIDEFETCH_URL={gateway_url}\nSIDEFETCH_APP_ID={id}\nSIDEFETCH_KEY={public_key}\nSIDEFETCH_SECRET={secret}\n"
+            "SIDEFETCH_URL={gateway_url}\nSIDEFETCH_APP_ID={id}\nSIDEFETCH_KEY={public_key}\n\
+             SIDEFETCH_SECRET={secret}\nSIDEFETCH_TRANSPORT=http\n"
         )
     }
 }
@@ -68,7 +70,8 @@ macro_rules! select_apps {
             "SELECT apps.id, COALESCE(owner_id, 0) AS owner_id, COALESCE(email, '') AS owner_email, name, state,
                public_key, secret, old_secret, old_secret_until, hosts, private_networks, requests_a_second,
                in_flight, sockets
-             FROM apps LEFT JOIN owners ON owners.id = owner_id WHERE state <> 'deleted' ",
+             FROM sidefetch_apps apps LEFT JOIN sidefetch_owners owners ON owners.id = owner_id
+             WHERE state <> 'deleted' ",
             $condition,
             " ORDER BY apps.created_at, apps.id"
         ))
@@ -78,7 +81,7 @@ macro_rules! select_apps {
 macro_rules! update_app {
     ($id:expr, $assignments:literal) => {
         sqlx::query(concat!(
-            "UPDATE apps SET revision = revision + 1, ",
+            "UPDATE sidefetch_apps SET revision = revision + 1, ",
             $assignments,
             " WHERE id = $1 AND state <> 'deleted'"
         ))
@@ -101,19 +104,22 @@ impl Database {
 
     /// Goes up with every change to any app.
     pub async fn revision(&self) -> Result<i64> {
-        let sum = sqlx::query_scalar("SELECT CAST(COALESCE(SUM(revision), 0) AS BIGINT) FROM apps");
+        let sum = sqlx::query_scalar("SELECT CAST(COALESCE(SUM(revision), 0) AS BIGINT) FROM sidefetch_apps");
         Ok(sum.fetch_one(self.pool().await?).await?)
     }
 
     pub async fn create_app(&self, owner_id: Option<i64>, changes: Changes) -> Result<i64> {
         let (id, mut transaction) = (new_id(), self.pool().await?.begin().await?);
         // Locks the owner's row, so that two forms sent at once are counted one after the other.
-        sqlx::query("UPDATE owners SET id = id WHERE id = $1").bind(owner_id).execute(&mut *transaction).await?;
+        sqlx::query("UPDATE sidefetch_owners SET id = id WHERE id = $1")
+            .bind(owner_id)
+            .execute(&mut *transaction)
+            .await?;
         let insert = sqlx::query(
-            "INSERT INTO apps (id, owner_id, name, state, public_key, secret, hosts, private_networks,
+            "INSERT INTO sidefetch_apps (id, owner_id, name, state, public_key, secret, hosts, private_networks,
                requests_a_second, in_flight, sockets, created_at)
              SELECT $1, $2, $3, 'active', $4, $5, $6, $7, $8, $9, $10, $11
-             WHERE (SELECT COUNT(*) FROM apps WHERE owner_id = $2 AND state <> 'deleted') < $12",
+             WHERE (SELECT COUNT(*) FROM sidefetch_apps WHERE owner_id = $2 AND state <> 'deleted') < $12",
         )
         .bind(id)
         .bind(owner_id)

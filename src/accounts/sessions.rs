@@ -26,7 +26,7 @@ fn failed(cause: impl Into<Error>) -> session_store::Error {
 #[async_trait::async_trait]
 impl SessionStore for Sessions {
     async fn create(&self, record: &mut Record) -> session_store::Result<()> {
-        let sweep = sqlx::query("DELETE FROM sessions WHERE expires_at <= $1").bind(now());
+        let sweep = sqlx::query("DELETE FROM sidefetch_sessions WHERE expires_at <= $1").bind(now());
         sweep.execute(self.0.pool().await.map_err(failed)?).await.map_err(failed)?;
         self.save(record).await
     }
@@ -34,7 +34,7 @@ impl SessionStore for Sessions {
     async fn save(&self, record: &Record) -> session_store::Result<()> {
         let text = serde_json::to_string(&Record { id: Id(0), ..record.clone() });
         let write = sqlx::query(
-            "INSERT INTO sessions (digest, record, expires_at) VALUES ($1, $2, $3)
+            "INSERT INTO sidefetch_sessions (digest, record, expires_at) VALUES ($1, $2, $3)
              ON CONFLICT (digest) DO UPDATE SET record = $2, expires_at = $3",
         )
         .bind(digest(&record.id))
@@ -44,14 +44,14 @@ impl SessionStore for Sessions {
     }
 
     async fn load(&self, id: &Id) -> session_store::Result<Option<Record>> {
-        let select = sqlx::query_scalar("SELECT record FROM sessions WHERE digest = $1 AND expires_at > $2");
+        let select = sqlx::query_scalar("SELECT record FROM sidefetch_sessions WHERE digest = $1 AND expires_at > $2");
         let pool = self.0.pool().await.map_err(failed)?;
         let text: Option<String> = select.bind(digest(id)).bind(now()).fetch_optional(pool).await.map_err(failed)?;
         Ok(text.and_then(|text| serde_json::from_str(&text).ok()).map(|record| Record { id: *id, ..record }))
     }
 
     async fn delete(&self, id: &Id) -> session_store::Result<()> {
-        let delete = sqlx::query("DELETE FROM sessions WHERE digest = $1").bind(digest(id));
+        let delete = sqlx::query("DELETE FROM sidefetch_sessions WHERE digest = $1").bind(digest(id));
         delete.execute(self.0.pool().await.map_err(failed)?).await.map(drop).map_err(failed)
     }
 }

@@ -38,11 +38,11 @@ impl Database {
         let mut transaction = self.pool().await?.begin().await?;
         for ((app_id, day), counts) in unsaved {
             let add = sqlx::query(
-                "INSERT INTO daily_usage (app_id, day, requests, queued, events, connections, refused)
-                 SELECT id, $2, $3, $4, $5, $6, $7 FROM apps WHERE id = $1
-                 ON CONFLICT (app_id, day) DO UPDATE SET requests = daily_usage.requests + $3,
-                   queued = daily_usage.queued + $4, events = daily_usage.events + $5,
-                   connections = daily_usage.connections + $6, refused = daily_usage.refused + $7",
+                "INSERT INTO sidefetch_daily_usage (app_id, day, requests, queued, events, connections, refused)
+                 SELECT id, $2, $3, $4, $5, $6, $7 FROM sidefetch_apps WHERE id = $1
+                 ON CONFLICT (app_id, day) DO UPDATE SET requests = sidefetch_daily_usage.requests + $3,
+                   queued = sidefetch_daily_usage.queued + $4, events = sidefetch_daily_usage.events + $5,
+                   connections = sidefetch_daily_usage.connections + $6, refused = sidefetch_daily_usage.refused + $7",
             );
             let add = counts.iter().fold(add.bind(app_id).bind(day.clone()), |add, count| add.bind(*count as i64));
             add.execute(&mut *transaction).await?;
@@ -54,7 +54,8 @@ impl Database {
     pub async fn usage(&self, app_id: Option<i64>, first_day: &str, last_day: &str) -> Result<Vec<Usage>> {
         let select = sqlx::query_as(
             "SELECT day, app_id, name, COALESCE(email, '') AS owner_email, requests, queued, events, connections, refused
-             FROM daily_usage JOIN apps ON apps.id = app_id LEFT JOIN owners ON owners.id = owner_id
+             FROM sidefetch_daily_usage JOIN sidefetch_apps apps ON apps.id = app_id
+               LEFT JOIN sidefetch_owners owners ON owners.id = owner_id
              WHERE app_id BETWEEN $1 AND $2 AND day BETWEEN $3 AND $4 ORDER BY day, app_id",
         );
         let select = select.bind(app_id.unwrap_or(0)).bind(app_id.unwrap_or(i64::MAX));

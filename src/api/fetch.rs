@@ -52,13 +52,19 @@ pub async fn fetch(
     let is_array = body.trim_ascii_start().starts_with(b"[");
     let mut questions = if is_array { questions(&api, &app, &body)? } else { vec![Question::new(&api, &app, body)?] };
     spend(&app, questions.len())?;
-    Tally::count(&app.tally.requests, questions.len());
 
     question::look_up(&api, &mut questions).await?;
+    let will_wait = !wait.is_zero() && questions.iter().any(Question::is_pending);
+    let over_quota = || {
+        Tally::count(&app.tally.refused, questions.len());
+        Problem::over_quota("a call that waits counts as a socket, and this app has all that its quota allows")
+    };
+    let _held = will_wait.then(|| app.hold_connection().ok_or_else(over_quota)).transpose()?;
     if options.publish != Some(false) {
         question::publish(&api, &app, &questions).await?;
     }
-    if !wait.is_zero() {
+    Tally::count(&app.tally.requests, questions.len());
+    if will_wait {
         question::wait(&api, &mut questions, wait.min(LONGEST_HOLD)).await;
         // The secret may have been withdrawn meanwhile.
         caller(&api, &head.headers)?;

@@ -45,13 +45,14 @@ pub struct App {
     pub id: AppId,
     pub terms: Terms,
     rate: Option<DefaultDirectRateLimiter>,
+    in_debt_until: AtomicU64,
     /// Outlives changes to the terms.
     pub tally: Arc<Tally>,
 }
 
 #[derive(Default)]
 pub struct Tally {
-    pub open_sockets: AtomicUsize,
+    open_sockets: AtomicUsize,
     pub requests: AtomicU64,
     pub queued: AtomicU64,
     pub events: AtomicU64,
@@ -73,11 +74,32 @@ impl App {
         self.secrets().any(|secret| secret::same(&signature::sign(secret, text), given))
     }
 
-    /// Spends `count` of the app's requests a second. A batch larger than the quota spends all of it.
+    /// Spends `count` of the app's requests a second. A batch larger than the quota is taken on credit.
     pub fn within_rate(&self, count: usize) -> bool {
         let (Some(rate), Some(quotas)) = (&self.rate, &self.terms.quotas) else { return true };
-        let count = NonZeroU32::new(count as u32).unwrap_or(NonZeroU32::MIN).min(quotas.requests_a_second);
-        matches!(rate.check_n(count), Ok(Ok(())))
+        let (count, quota) = (NonZeroU32::new(count as u32).unwrap_or(NonZeroU32::MIN), quotas.requests_a_second);
+        let now = clock::now();
+        let is_within =
+            now >= self.in_debt_until.load(Ordering::Relaxed) && matches!(rate.check_n(count.min(quota)), Ok(Ok(())));
+        if is_within && count > quota {
+            self.in_debt_until.store(now + 1000 * u64::from(count.get()) / u64::from(quota.get()), Ordering::Relaxed);
+        }
+        is_within
+    }
+
+    /// `None` at the app's quota of sockets.
+    pub fn hold_connection(&self) -> Option<Held> {
+        let (held, before) = (Held(self.tally.clone()), self.tally.open_sockets.fetch_add(1, Ordering::Relaxed));
+        self.terms.quotas.is_none_or(|quotas| before < quotas.sockets).then_some(held)
+    }
+}
+
+/// A socket, a long poll or a call that waits, counted against its app's quota.
+pub struct Held(Arc<Tally>);
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.0.open_sockets.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -114,7 +136,7 @@ impl Apps {
     pub fn new(public_id: String, key: String, secret: String) -> Self {
         let terms = Terms { public_id, key, secrets: vec![(secret, Millis::MAX)], grant: None, quotas: None };
         Self {
-            own: Arc::new(App { id: AppId::OWN, terms, rate: None, tally: Arc::default() }),
+            own: Arc::new(App { id: AppId::OWN, terms, rate: None, in_debt_until: 0.into(), tally: Arc::default() }),
             hosted: RwLock::default(),
         }
     }
@@ -153,7 +175,13 @@ impl Apps {
                 before => {
                     let rate =
                         terms.quotas.map(|quotas| RateLimiter::direct(Quota::per_second(quotas.requests_a_second)));
-                    Arc::new(App { id, terms, rate, tally: before.map(|app| app.tally.clone()).unwrap_or_default() })
+                    Arc::new(App {
+                        id,
+                        terms,
+                        rate,
+                        in_debt_until: 0.into(),
+                        tally: before.map(|app| app.tally.clone()).unwrap_or_default(),
+                    })
                 }
             };
             next.by_secret.extend(app.terms.secrets.iter().map(|(secret, _)| (Digest::of_text(secret), app.clone())));

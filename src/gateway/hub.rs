@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, hash_map::Entry},
-    sync::{Arc, atomic::Ordering},
+    sync::Arc,
     time::Duration,
 };
 
@@ -12,7 +12,7 @@ use tokio::{sync::Notify, time::sleep};
 use tokio_tungstenite::tungstenite::Utf8Bytes;
 
 use super::{
-    apps::{App, Outdated, Tally},
+    apps::{App, Held, Outdated, Tally},
     outbox::Outbox,
     recent::{Cursor, Recent},
 };
@@ -65,6 +65,7 @@ pub struct Listener {
     pub id: SocketId,
     pub outbox: Arc<Outbox>,
     pub channels: Vec<Channel>,
+    _held: Held,
 }
 
 impl Hub {
@@ -76,18 +77,16 @@ impl Hub {
         let mut state = self.state.lock();
         let bits = getrandom::u64().map_err(|_| NoRoom::Gateway)?;
         let id = SocketId((bits >> 32) as u32, bits as u32);
-        let is_over_quota =
-            app.terms.quotas.is_some_and(|quotas| app.tally.open_sockets.load(Ordering::Relaxed) >= quotas.sockets);
-        if is_over_quota || state.is_closing || state.listeners.len() >= self.max_listeners {
+        let is_full = state.is_closing || state.listeners.len() >= self.max_listeners;
+        let held = app.hold_connection().ok_or(NoRoom::AppQuota);
+        let _held = held.and_then(|held| if is_full { Err(NoRoom::Gateway) } else { Ok(held) }).inspect_err(|_| {
             METRICS.sockets_refused.inc();
-            return Err(if is_over_quota { NoRoom::AppQuota } else { NoRoom::Gateway });
-        }
+        })?;
         let outbox = Arc::<Outbox>::default();
         state.listeners.insert(id, (app.id, outbox.clone()));
-        app.tally.open_sockets.fetch_add(1, Ordering::Relaxed);
         Tally::count(&app.tally.connections, 1);
         METRICS.sockets.inc();
-        Ok(Listener { hub: self.clone(), app, id, outbox, channels: Vec::new() })
+        Ok(Listener { hub: self.clone(), app, id, outbox, channels: Vec::new(), _held })
     }
 
     pub fn deliver(&self, event: &Event) {
@@ -214,7 +213,6 @@ impl Drop for Listener {
         let mut state = self.hub.state.lock();
         self.channels.drain(..).for_each(|channel| state.leave((self.app.id, channel), self.id));
         state.listeners.remove(&self.id);
-        self.app.tally.open_sockets.fetch_sub(1, Ordering::Relaxed);
         METRICS.sockets.dec();
         if state.listeners.is_empty() {
             self.hub.emptied.notify_waiters();
