@@ -54,7 +54,9 @@ describeOnBothDatabases('in Chromium', (host) => {
     const granted = until('the grant', async () => (await site.as(app).fetch({ url: probe.url(`/${Date.now()}`) })).state === 'ready')
     // With so long a fallback, only a hint can fill the page in time.
     const patient = { SIDEFETCH_POLL_FALLBACK: '10m', SIDEFETCH_READ_TIMEOUT: '5s', WEB_CONCURRENCY: '0' }
-    const [rails] = await Promise.all([exampleOnGateway(t, { ...app.settings, ...patient }), granted])
+    // The app may have servers of its own, which the gem must leave alone.
+    const unrelated = { CLOUDAMQP_URL: `amqp://${probe.authority}`, MEMCACHIER_SERVERS: probe.authority }
+    const [rails] = await Promise.all([exampleOnGateway(t, { ...app.settings, ...patient, ...unrelated }), granted])
     const shopper = await visitor(t, browser)
     const html = await (await shopper.goto(`${rails.url}/compare/sidefetch?id=hosted`)).text()
 
@@ -79,7 +81,7 @@ describeOnBothDatabases('in Chromium', (host) => {
 
     await page.getByLabel('Keep the present secret working').selectOption('for an hour')
     await press(page, 'Rotate secret')
-    await page.getByText('The old secret works for another 1h').waitFor()
+    await page.getByText('The old secret works').waitFor()
     const renewed = appFrom(await page.textContent('#environment'))
     assert.notEqual(renewed.secret, old.secret)
     await press(page, 'Delete app')

@@ -5,7 +5,7 @@ import { launch, sidefetch } from '../support/binary.mjs'
 import { deployment } from '../support/deployment.mjs'
 import { gate, webService } from '../support/service.mjs'
 import { times, until } from '../support/wait.mjs'
-import { LOOPBACK, Visitor, appFrom, appsCommand, csvRows, describeOnBothDatabases, owner, sqliteDatabase, usageOf } from './support.mjs'
+import { LOOPBACK, appFrom, appsCommand, csvRows, describeOnBothDatabases, owner, sqliteDatabase, usageOf } from './support.mjs'
 
 describeOnBothDatabases('`sidefetch apps`', (host, { newDatabase }) => {
   const settings = async () => ({ SIDEFETCH_DATABASE_URL: (await newDatabase()).url, SIDEFETCH_URL: 'https://sidefetch.example' })
@@ -60,6 +60,13 @@ describeOnBothDatabases('`sidefetch apps`', (host, { newDatabase }) => {
     assert.equal((await appsCommand(env, 'list')).match(/active/g).length, 6)
   })
 
+  test("shares a database with another program's tables", async () => {
+    const database = await newDatabase()
+    await database.sql(['apps', 'owners', 'sessions', 'invitations'].map((table) => `CREATE TABLE ${table} (id TEXT);`).join(''))
+
+    assert.ok(appFrom(await appsCommand({ SIDEFETCH_DATABASE_URL: database.url }, 'create', 'Shop')).secret)
+  })
+
   test('sums usage over the gateways, with what they counted last before they stopped', async (t) => {
     const held = gate()
     const service = await webService(t, ({ path }) => (path === '/slow' ? held : 'ok'))
@@ -90,7 +97,7 @@ describeOnBothDatabases('`sidefetch apps`', (host, { newDatabase }) => {
     await ada.post(`${app.path}/delete`)
     await until('the usage', async () => (await usageOf(site, app)).requests === 1)
     const days = ['2020-01-31', '2020-02-01', '2020-02-29', '2020-03-01']
-    await site.database.sql(`INSERT INTO daily_usage VALUES ${days.map((day) => `(${app.appId}, '${day}', 5000000000, 4, 3, 2, 1)`)}`)
+    await site.database.sql(`INSERT INTO sidefetch_daily_usage VALUES ${days.map((day) => `(${app.appId}, '${day}', 5000000000, 4, 3, 2, 1)`)}`)
 
     assert.deepEqual((await site.admin('usage', '--from', '2020-02-01', '--to', '2020-02-29')).split('\n'), [
       'day,app_id,app_name,owner,requests,queued,events,connections,refused',
@@ -158,12 +165,12 @@ describe('the settings for hosted apps', { concurrency: true }, () => {
     assert.equal(fs.statSync(url).mode & 0o077, 0)
   })
 
-  test('the demo keeps its own page when a database is set', async (t) => {
+  test('the demo ignores the database', async (t) => {
     const demo = await launch(['demo'], { SIDEFETCH_DATABASE_URL: sqliteDatabase().url })
     t.after(() => demo.kill())
 
     await demo.ready()
 
-    assert.equal((await new Visitor(demo).get('/')).status, 200)
+    assert.deepEqual([await demo.status('/'), await demo.status('/account')], [200, 404])
   })
 })

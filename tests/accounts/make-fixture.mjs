@@ -19,7 +19,7 @@ test('a fixture', async (t) => {
   await site.admin('delete', 'deleted')
   const invitation = tokenIn(await site.admin('invite'))
   await site.gateways[0].kill('SIGTERM')
-  await database.sql('UPDATE invitations SET expires_at = 9000000000000; UPDATE sessions SET expires_at = 9000000000000')
+  await database.sql('UPDATE sidefetch_invitations SET expires_at = 9000000000000; UPDATE sidefetch_sessions SET expires_at = 9000000000000')
 
   const credentials = ({ appId, key, secret }) => ({ appId, key, secret })
   const facts = {

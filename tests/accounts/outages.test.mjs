@@ -12,12 +12,10 @@ describeOnBothDatabases('while the database is down', (host, { kind, newDatabase
   async function breakable(t) {
     if (kind === 'SQLite') {
       const database = await newDatabase()
-      const table = async () => (await database.sql("SELECT name FROM sqlite_master WHERE type = 'table' AND name LIKE '%apps'")).trim()
-      let name
       return {
         database,
-        stop: async () => database.sql(`ALTER TABLE ${(name = await table())} RENAME TO away`),
-        start: () => database.sql(`ALTER TABLE away RENAME TO ${name}`),
+        stop: () => database.sql('ALTER TABLE sidefetch_apps RENAME TO away'),
+        start: () => database.sql('ALTER TABLE away RENAME TO sidefetch_apps'),
       }
     }
     const server = await postgres()
@@ -61,7 +59,7 @@ describeOnBothDatabases('while the database is down', (host, { kind, newDatabase
 
     await start()
 
-    await until('the new gateway to know the app', async () => (await late.status(`/poll/nobody/page`)) === 404)
+    await until('the new gateway to know the app', async () => (await late.status('/poll/nobody/page')) === 404)
     await until('the usage during the outage', async () => (await usageOf(site, shop)).events > 0)
     assert.deepEqual(await usageOf(site, shop), { requests: 1, queued: 1, events: 1, connections: 2, refused: 0 })
     assert.equal(await site.as(shop, late).status(), 202)

@@ -34,7 +34,7 @@ describeOnBothDatabases('the account pages', (host) => {
     const invitation = tokenIn(await site.admin('invite'))
 
     for (const [table, days] of [['invitations', 7], ['sessions', 14]]) {
-      await site.database.sql(`UPDATE ${table} SET expires_at = expires_at - ${days * 86_400_000}`)
+      await site.database.sql(`UPDATE sidefetch_${table} SET expires_at = expires_at - ${days * 86_400_000}`)
     }
 
     assert.equal((await stranger(site).signUp('bob@example.com', { invitation })).status, 403)
@@ -105,7 +105,7 @@ describeOnBothDatabases('the account pages', (host) => {
     const ada = await owner(site)
     const invitation = tokenIn(await site.admin('invite'))
 
-    const stored = (await Promise.all(['owners', 'sessions', 'invitations'].map((table) => site.database.sql(`SELECT * FROM ${table}`)))).join()
+    const stored = (await Promise.all(['owners', 'sessions', 'invitations'].map((table) => site.database.sql(`SELECT * FROM sidefetch_${table}`)))).join()
 
     assert.match(stored, /\$argon2id\$/)
     for (const secret of [PASSWORD, ada.cookie.split('=')[1], invitation]) assert.ok(!(stored + site.log).includes(secret))

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
-import { gate, webService } from '../support/service.mjs'
+import { gate, hang, webService } from '../support/service.mjs'
 import { openSocket } from '../support/sockets.mjs'
 import { times, until } from '../support/wait.mjs'
 import { LOOPBACK, describeOnBothDatabases, statusOf } from './support.mjs'
@@ -78,7 +78,34 @@ describeOnBothDatabases('quotas', (host) => {
     await until('a free place', async () => (await ask('/fourth')) === 202)
   })
 
-  test('an app with all its sockets open gets 429 for another or a long poll, until one closes', async (t) => {
+  test('forgetting a record frees no place while its fetch runs', async (t) => {
+    const service = await webService(t, ({ number }) => (number === 1 ? 'ok' : hang()))
+    const { greedy } = await greedyAndModest(t, '--in-flight', '1')
+    const request = { url: service.url() }
+    const { fetched_at } = await greedy.fetch(request)
+    await until('the refresh to be taken', async () => (await greedy.api('/v1/fetch', { ...request, ttl: 0, asked_at: fetched_at + 1 })).status === 202)
+    await until('the refresh to start', () => service.calls.length === 2)
+
+    await greedy.api('/v1/forget', request)
+
+    // A call that waits sees the store through the same watcher as the quota does.
+    await greedy.api('/v1/fetch?publish=false&wait=0.5', request)
+    assert.equal((await greedy.api('/v1/fetch', { url: service.url('/another') })).status, 429)
+  })
+
+  test("an app whose fetches hang on many hosts leaves room in the worker for another's", async (t) => {
+    const hanging = []
+    while (hanging.length < 40) hanging.push(await webService(t, hang))
+    const service = await webService(t)
+    const site = await host(t, { apps: { greedy: [LOOPBACK], modest: [LOOPBACK] }, env: { SIDEFETCH_CONCURRENCY: '40' } })
+    await site.as(site.apps.greedy).api('/v1/fetch', hanging.map((each) => ({ url: each.url() })))
+
+    const { json } = await site.as(site.apps.modest).api('/v1/fetch?wait=10', { url: service.url() })
+
+    assert.equal(json.state, 'ready')
+  })
+
+  test('an app with all its sockets open gets 429 for another, a long poll or a call that waits, until one closes', async (t) => {
     const { site, greedy, modest } = await greedyAndModest(t, '--sockets', '2')
     const [first, second] = [await greedy.listen('page'), await greedy.listen('page')]
 
@@ -86,6 +113,8 @@ describeOnBothDatabases('quotas', (host) => {
     await third.closed()
     assert.match(third.error.message, /429/)
     assert.equal((await greedy.longPoll('page')).status, 429)
+    assert.equal((await greedy.api('/v1/fetch?publish=false&wait=20', { url: site.url })).status, 429)
+    assert.equal(await greedy.status(), 202)
     await Promise.all([second.roundTrip(), ...times(3, () => modest.listen('page'))])
 
     first.ws.close()
