@@ -11,4 +11,9 @@ for (const button of document.querySelectorAll('button[data-copies]')) {
       button.textContent = 'Selected'
     }
   })
+  button.addEventListener('blur', () => (button.textContent = 'Copy'))
+}
+
+for (const figure of document.querySelectorAll('.totals dd, figure > div > :first-child')) {
+  figure.textContent = (figure.textContent ?? '').replace(/^\d+/, (digits) => BigInt(digits).toLocaleString('en'))
 }

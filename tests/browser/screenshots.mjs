@@ -2,6 +2,7 @@
 // The pages use the Inter font where it is installed (Debian: fonts-inter).
 // Shrink them before committing: pngquant --force --strip --quality 80-98 --ext .png docs/images/*.png
 import { after, before, test } from 'node:test'
+import { PASSWORD, appFrom, hosting, owner, sqliteDatabase } from '../accounts/support.mjs'
 import { launch } from '../support/binary.mjs'
 import { launchBrowser, openPage } from '../support/browser.mjs'
 import { deployment } from '../support/deployment.mjs'
@@ -51,4 +52,30 @@ test('dashboard.png', async (t) => {
   const burst = (step) => times(Math.round(6 * wave(4)), (index) => ({ url: `${urls[step % urls.length]}?id=${step}-${index % 2}` }))
   await pace(times(LOAD_SECONDS * 16, (step) => step), LOAD_SECONDS, (step) => site.publish(burst(step)))
   await save(page, 'dashboard')
+})
+
+test('account.png', async (t) => {
+  const site = await hosting(t, sqliteDatabase(), { embedded: true, env: { SIDEFETCH_URL: 'http://sidefetch.example.com' } })
+  await owner(site)
+  const { appId } = appFrom(await site.admin('create', 'Tea shop', '--owner', 'ada@example.com'))
+  // A made-up month: growth, with quiet weekends.
+  const days = times(30, (ago) => {
+    const day = new Date(Date.now() - ago * 86_400_000)
+    const requests = (46_000 - 700 * ago) * (day.getUTCDay() % 6 ? 1 : 0.62) * (1 + 0.06 * Math.sin(ago * 2.3))
+    const counts = [1, 0.22 + 0.03 * Math.cos(ago), 0.01, 0.17, ago === 3 ? 0.004 : 0].map((share) => Math.round(requests * share))
+    return `(${appId}, '${day.toISOString().slice(0, 10)}', ${counts})`
+  })
+  await site.database.sql(`INSERT INTO sidefetch_daily_usage VALUES ${days}`)
+
+  const page = await openPage(t, browser, { viewport: { width: 960, height: 720 } })
+  await page.route('**/assets/account.*', (route) => route.fulfill({ path: root + new URL(route.request().url()).pathname }))
+  await page.goto(`${site.url}/account`)
+  await page.getByLabel('Email').fill('ada@example.com')
+  await page.getByLabel('Password').fill(PASSWORD)
+  await page.getByRole('button').click()
+  await page.getByRole('link', { name: 'Tea shop' }).click()
+  await page.getByText(/^[\d,]+,\d+ a day$/).waitFor()
+  await page.locator('section:nth-of-type(n + 3)').evaluateAll((forms) => forms.forEach((form) => form.remove()))
+  await page.mouse.move(0, 0)
+  await save(page, 'account')
 })
