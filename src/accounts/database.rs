@@ -12,6 +12,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::Result;
+use crate::outage::Backoff;
 
 /// In order. One that has been released is never edited, since its checksum is in users' databases.
 const MIGRATIONS: [(&str, &str); 1] = [("accounts", include_str!("../../migrations/0001_accounts.sql"))];
@@ -68,7 +69,18 @@ impl Database {
     }
 
     pub(super) async fn pool(&self) -> Result<&AnyPool> {
-        self.migrated.get_or_try_init(|| self.migrate()).await?;
+        let migrating = || async {
+            // SQLite has no lock for migrations, so a process that meets another's fails, and then finds it done.
+            let mut backoff = Backoff::default();
+            for _ in 0..if self.is_sqlite { 3 } else { 0 } {
+                if self.migrate().await.is_ok() {
+                    return Ok(());
+                }
+                backoff.wait().await;
+            }
+            self.migrate().await
+        };
+        self.migrated.get_or_try_init(migrating).await?;
         Ok(&self.pool)
     }
 

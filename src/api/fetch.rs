@@ -21,7 +21,7 @@ use crate::{
     channel::Channel,
     event::Event,
     gateway::{
-        apps::{App, Tally},
+        apps::{App, Holder, Tally},
         long_poll::LONGEST_HOLD,
     },
     request::MAX_BYTES,
@@ -57,9 +57,9 @@ pub async fn fetch(
     let will_wait = !wait.is_zero() && questions.iter().any(Question::is_pending);
     let over_quota = || {
         Tally::count(&app.tally.refused, questions.len());
-        Problem::over_quota("a call that waits counts as a socket, and this app has all that its quota allows")
+        Problem::over_quota("this app has as many calls waiting as its quota of sockets")
     };
-    let _held = will_wait.then(|| app.hold_connection().ok_or_else(over_quota)).transpose()?;
+    let _held = will_wait.then(|| app.hold_connection(Holder::WaitingCall).ok_or_else(over_quota)).transpose()?;
     if options.publish != Some(false) {
         question::publish(&api, &app, &questions).await?;
     }

@@ -45,7 +45,7 @@ impl InFlight {
 }
 
 impl Place {
-    /// Keeps the place until the record changes, or until no fetch is running and none can start.
+    /// Keeps the place until a new record is stored, or until no fetch is running and none can start.
     pub fn keep(self, api: &Api, seen: Option<Version>, deadline: Millis) {
         let (store, watcher) = (api.store.clone(), api.watcher.clone());
         tokio::spawn(async move {
@@ -56,8 +56,15 @@ impl Place {
                     watcher.changed(&lease, Some(held.version)).await;
                 }
             };
+            let stored = async {
+                watcher.changed(&record, seen).await;
+                // The change may have been a `forget`, which ends no fetch.
+                if seen.is_some() {
+                    watcher.changed(&record, None).await;
+                }
+            };
             tokio::select! {
-                _ = timeout(LONGEST, watcher.changed(&record, seen)) => {}
+                _ = timeout(LONGEST, stored) => {}
                 () = given_up => {}
             }
             drop(self);

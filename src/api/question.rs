@@ -17,7 +17,7 @@ use crate::{
     record::{Code, Head, Record},
     request::{Ask, Request},
     store::{Item, Version},
-    worker::host_name,
+    worker::{host_name, share_name},
 };
 
 pub struct Question {
@@ -136,10 +136,8 @@ pub async fn publish(api: &Api, app: &App, questions: &[Question]) -> Result<(),
 async fn queue_all(api: &Api, app: &App, wanted: &[&Question]) -> Result<(), Problem> {
     let mut places = Vec::new();
     for question in wanted {
-        if !api
-            .queue
-            .has_room(&|| [host_name(app.id, question.url.parse().ok().as_ref()), question.digest.to_string().into()])
-        {
+        let share = || share_name(app.id, &host_name(app.id, question.url.parse().ok().as_ref()));
+        if !api.queue.has_room(&|| [share(), question.digest.to_string().into()]) {
             return Err(Problem::unavailable("the queue is full"));
         }
         if let Some(quotas) = app.terms.quotas {

@@ -52,7 +52,8 @@ pub struct App {
 
 #[derive(Default)]
 pub struct Tally {
-    open_sockets: AtomicUsize,
+    /// By `Holder`.
+    held: [AtomicUsize; 2],
     pub requests: AtomicU64,
     pub queued: AtomicU64,
     pub events: AtomicU64,
@@ -88,18 +89,26 @@ impl App {
     }
 
     /// `None` at the app's quota of sockets.
-    pub fn hold_connection(&self) -> Option<Held> {
-        let (held, before) = (Held(self.tally.clone()), self.tally.open_sockets.fetch_add(1, Ordering::Relaxed));
-        self.terms.quotas.is_none_or(|quotas| before < quotas.sockets).then_some(held)
+    pub fn hold_connection(&self, holder: Holder) -> Option<Held> {
+        let before = self.tally.held[holder as usize].fetch_add(1, Ordering::Relaxed);
+        Some(Held(self.tally.clone(), holder))
+            .filter(|_| self.terms.quotas.is_none_or(|quotas| before < quotas.sockets))
     }
 }
 
-/// A socket, a long poll or a call that waits, counted against its app's quota.
-pub struct Held(Arc<Tally>);
+/// Each gets the whole quota of sockets, so that an app's visitors cannot crowd out its servers.
+#[derive(Clone, Copy)]
+pub enum Holder {
+    Browser,
+    WaitingCall,
+}
+
+/// Counts against its app's quota until it is dropped.
+pub struct Held(Arc<Tally>, Holder);
 
 impl Drop for Held {
     fn drop(&mut self) {
-        self.0.open_sockets.fetch_sub(1, Ordering::Relaxed);
+        self.0.held[self.1 as usize].fetch_sub(1, Ordering::Relaxed);
     }
 }
 

@@ -12,7 +12,7 @@ use tokio::{sync::Notify, time::sleep};
 use tokio_tungstenite::tungstenite::Utf8Bytes;
 
 use super::{
-    apps::{App, Held, Outdated, Tally},
+    apps::{App, Held, Holder, Outdated, Tally},
     outbox::Outbox,
     recent::{Cursor, Recent},
 };
@@ -78,7 +78,7 @@ impl Hub {
         let bits = getrandom::u64().map_err(|_| NoRoom::Gateway)?;
         let id = SocketId((bits >> 32) as u32, bits as u32);
         let is_full = state.is_closing || state.listeners.len() >= self.max_listeners;
-        let held = app.hold_connection().ok_or(NoRoom::AppQuota);
+        let held = app.hold_connection(Holder::Browser).ok_or(NoRoom::AppQuota);
         let _held = held.and_then(|held| if is_full { Err(NoRoom::Gateway) } else { Ok(held) }).inspect_err(|_| {
             METRICS.sockets_refused.inc();
         })?;

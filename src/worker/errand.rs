@@ -83,10 +83,10 @@ impl<'a> Errand<'a> {
                     rate_limited,
                 });
             }
-            let from = hop.host.clone();
+            let from = hop.share();
             hop = hop.follow(&answer)?;
-            if hop.host != from {
-                Box::pin(self.move_slot(&hop.host)).await?;
+            if hop.share() != from {
+                Box::pin(self.move_slot(&hop.share())).await?;
             }
         }
         Err(Code::TooManyRedirects.because(format!("The service redirected more than {MAX_REDIRECTS} times")).into())
@@ -105,7 +105,7 @@ impl<'a> Errand<'a> {
 
     /// The last answer, and whether it asked for a pause that outlasts the timeout.
     async fn try_hard(&mut self, hop: &Hop<'_>, previous: Option<&Head>) -> Result<(Box<Answer>, bool), Ending> {
-        let host = self.worker.hosts.get(&hop.host);
+        let host = self.worker.hosts.get(hop);
         if !host.admits() {
             return Err(Code::CircuitOpen.because("The host has been failing, so it was not called").into());
         }

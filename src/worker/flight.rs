@@ -62,7 +62,7 @@ impl Worker {
     pub(super) async fn fly(self: Arc<Self>, job: Box<Job>) {
         let key = self.store.names.record(job.digest);
         loop {
-            let slot = match self.window.try_slot(&job.host) {
+            let slot = match self.window.try_slot(&job.share) {
                 Some(slot) => Some(slot),
                 None => Box::pin(self.wait_for_slot(&job, &key)).await,
             };
@@ -80,9 +80,9 @@ impl Worker {
             return None;
         }
         let back = self.flights.greatest(job.digest, |waiter| waiter.delivery.message.waits_for.is_some().into()) > 0;
-        let slot = self.window.wait_in_place(&job.host, back).await;
+        let slot = self.window.wait_in_place(&job.share, back).await;
         if slot.is_none() {
-            self.park_all(job, &job.host);
+            self.park_all(job, &job.share);
         }
         slot
     }

@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use tokio::time::Instant;
 use url::Url;
 
-use super::job::{Job, host_name};
+use super::job::{Job, host_name, share_name};
 use crate::{
     fetch::{Answer, Call, credential::Credential},
     key::Digest,
@@ -77,6 +77,10 @@ impl<'a> Hop<'a> {
 
     pub fn is_redirected(&self) -> bool {
         matches!(self.url, Cow::Owned(_))
+    }
+
+    pub fn share(&self) -> Arc<str> {
+        share_name(self.job.app(), &self.host)
     }
 
     pub fn caller(&self) -> Digest {

@@ -12,7 +12,7 @@ use serde::Serialize;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use url::Url;
 
-use super::{job::Job, window::Standing};
+use super::{hop::Hop, job::Job};
 use crate::{
     clock::{self, Millis},
     fetch::{Blame, CallError},
@@ -63,6 +63,7 @@ pub struct Hosts {
 
 pub struct Host {
     name: Arc<str>,
+    share: Arc<str>,
     state: Mutex<State>,
 }
 
@@ -114,11 +115,12 @@ impl Default for Hosts {
 }
 
 impl Hosts {
-    pub fn get(&self, name: &Arc<str>) -> Arc<Host> {
+    /// A fetch holds this for as long as it is active on the host.
+    pub(super) fn get(&self, hop: &Hop) -> Arc<Host> {
         let mut known = self.known.lock();
-        known.get(name).cloned().unwrap_or_else(|| {
-            let host = Arc::new(Host { name: name.clone(), state: Mutex::default() });
-            known.insert(name.clone(), host.clone());
+        known.get(&hop.host).cloned().unwrap_or_else(|| {
+            let host = Arc::new(Host { name: hop.host.clone(), share: hop.share(), state: Mutex::default() });
+            known.insert(hop.host.clone(), host.clone());
             host
         })
     }
@@ -139,15 +141,15 @@ impl Hosts {
     }
 
     /// The hosts in trouble, and then the busiest.
-    pub(super) fn report(&self, standing: impl Fn(&str) -> Standing) -> Report {
+    pub(super) fn report(&self, is_jammed: impl Fn(&str) -> bool) -> Report {
         let now = clock::now();
         let describe = |host: &Arc<Host>| {
-            let (Standing { held, jammed }, state) = (standing(&host.name), host.state.lock());
+            let (jammed, state) = (is_jammed(&host.share), host.state.lock());
             let figures =
                 Figures { paused_until: state.figures.paused_until.filter(|until| *until > now), ..state.figures };
             HostReport {
                 host: host.name.clone(),
-                in_flight: held,
+                in_flight: Arc::strong_count(host) - 1,
                 breaker: if state.breaker.is_open() { "open" } else { "closed" },
                 jammed,
                 figures,

@@ -43,7 +43,7 @@ impl Worker {
                 self.park_crowd(digest, self.flights.take_standing(digest))
             }
             Joined::Standing { first: true, began, .. } => {
-                drop(self.tasks.spawn(self.clone().park_standing_soon(digest, job().host, began)))
+                drop(self.tasks.spawn(self.clone().park_standing_soon(digest, job().share, began)))
             }
             Joined::Standing { .. } | Joined::Seated => {}
         }

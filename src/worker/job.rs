@@ -22,6 +22,8 @@ pub struct Job {
     pub grant: Option<Arc<Grant>>,
     pub url: Result<Url, url::ParseError>,
     pub host: Arc<str>,
+    /// Whose share of the window it takes.
+    pub share: Arc<str>,
 }
 
 pub struct Waiter {
@@ -45,7 +47,8 @@ impl Job {
     pub fn new(digest: Digest, request: Request, grant: Option<Arc<Grant>>) -> Self {
         let url = Url::parse(&request.url);
         let app = grant.as_ref().map_or(AppId::OWN, |grant| grant.app);
-        Self { host: host_name(app, url.as_ref().ok()), digest, request, grant, url }
+        let host = host_name(app, url.as_ref().ok());
+        Self { share: share_name(app, &host), host, digest, request, grant, url }
     }
 
     pub fn app(&self) -> AppId {
@@ -63,8 +66,14 @@ impl Job {
     }
 }
 
-/// What shares, breakers and pauses are kept by. Apps share none, so one cannot cut a host off for another.
+/// What breakers and pauses are kept by. Apps share none, so one cannot cut a host off for another.
 pub fn host_name(app: AppId, url: Option<&Url>) -> Arc<str> {
     let host = secret::clip(url.map_or("", authority), 260);
     if app.is_own() { host.into() } else { format!("{host} (app {})", app.0).into() }
+}
+
+/// What the window is shared by. A hosted app has one share for all its hosts, or it could take the whole window by
+/// naming many.
+pub fn share_name(app: AppId, host: &Arc<str>) -> Arc<str> {
+    if app.is_own() { host.clone() } else { format!("app {}", app.0).into() }
 }

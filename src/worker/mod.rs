@@ -25,7 +25,7 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::job::host_name;
+pub use self::job::{host_name, share_name};
 use self::{flights::Flights, hosts::Hosts, window::Window};
 use crate::{
     fetch::{Web, credential::Credential},
@@ -111,7 +111,7 @@ impl Worker {
     }
 
     pub fn report(&self) -> hosts::Report {
-        self.hosts.report(|host| self.window.standing(host))
+        self.hosts.report(|share| self.window.is_jammed(share))
     }
 
     /// Works until `stop`, and then shuts down in order.

@@ -1,4 +1,4 @@
-//! Who holds what of the window, and who is waiting for a place in it.
+//! Who holds what of the window, and who is waiting for a place in it. A hosted app counts as one host here.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -57,11 +57,6 @@ pub struct Slot {
 /// A follower's place in the window.
 pub struct Seat(Arc<Window>);
 
-pub struct Standing {
-    pub held: usize,
-    pub jammed: bool,
-}
-
 impl Window {
     pub fn new(size: usize) -> Self {
         let usage = Usage { size, leaders: 0, followers: 0 };
@@ -115,14 +110,9 @@ impl Window {
         self.0.lock().lane_for(host)
     }
 
-    pub fn standing(&self, host: &str) -> Standing {
-        let state = self.0.lock();
-        let share = state.hosts.get(host);
+    pub fn is_jammed(&self, host: &str) -> bool {
         let is_called_back = |share: &Share| share.lane_heads.iter().any(|head| !head.is_closed());
-        Standing {
-            held: share.map_or(0, |share| share.held),
-            jammed: share.is_some_and(|share| share.is_jammed() || is_called_back(share)),
-        }
+        self.0.lock().hosts.get(host).is_some_and(|share| share.is_jammed() || is_called_back(share))
     }
 
     fn grant(self: &Arc<Self>, host: &Arc<str>, usage: &mut Usage, share: &mut Share) -> Slot {
