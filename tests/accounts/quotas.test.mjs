@@ -105,7 +105,7 @@ describeOnBothDatabases('quotas', (host) => {
     assert.equal(json.state, 'ready')
   })
 
-  test('an app with all its sockets open gets 429 for another, a long poll or a call that waits, until one closes', async (t) => {
+  test('an app with all its sockets open gets 429 for another or a long poll, until one closes', async (t) => {
     const { site, greedy, modest } = await greedyAndModest(t, '--sockets', '2')
     const [first, second] = [await greedy.listen('page'), await greedy.listen('page')]
 
@@ -113,13 +113,24 @@ describeOnBothDatabases('quotas', (host) => {
     await third.closed()
     assert.match(third.error.message, /429/)
     assert.equal((await greedy.longPoll('page')).status, 429)
-    assert.equal((await greedy.api('/v1/fetch?publish=false&wait=20', { url: site.url })).status, 429)
-    assert.equal(await greedy.status(), 202)
     await Promise.all([second.roundTrip(), ...times(3, () => modest.listen('page'))])
 
     first.ws.close()
     await until('a free place', async () => (await site.gateways[0].metric('sidefetch_sockets')) === 4)
     await greedy.listen('page')
+  })
+
+  test('an app may have as many calls waiting as sockets, and its visitors take none of those places', async (t) => {
+    const held = gate()
+    const service = await webService(t, () => held)
+    const { greedy } = await greedyAndModest(t, '--sockets', '2')
+    await Promise.all(times(2, () => greedy.listen('page')))
+
+    const calls = times(3, () => statusOf(greedy.api('/v1/fetch?wait=20', { url: service.url() })))
+    await Promise.race(calls)
+    held.open('ok')
+
+    assert.deepEqual((await Promise.all(calls)).sort(), [200, 200, 429])
   })
 
   test('a raised quota applies without a restart, and closes no socket', async (t) => {
