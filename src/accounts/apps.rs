@@ -53,13 +53,13 @@ impl AppRow {
         self.state == <&str>::from(State::Active)
     }
 
-    /// The settings that an app pastes into its environment. It names the transport, or an app with a RabbitMQ of
-    /// its own would publish there.
+    /// The settings that an app pastes into its environment. The last two keep the gem from using a RabbitMQ or
+    /// Pusher that the app has for other work.
     pub fn environment(&self, gateway_url: &str) -> String {
         let Self { id, public_key, secret, .. } = self;
         format!(
             "SIDEFETCH_URL={gateway_url}\nSIDEFETCH_APP_ID={id}\nSIDEFETCH_KEY={public_key}\n\
-             SIDEFETCH_SECRET={secret}\nSIDEFETCH_TRANSPORT=http\n"
+             SIDEFETCH_SECRET={secret}\nSIDEFETCH_TRANSPORT=http\nSIDEFETCH_HINTS=gateway\n"
         )
     }
 }

@@ -135,7 +135,7 @@ async fn detail_page(site: &Site, app: &AppRow, typed: Fields, problem: Option<S
     let page = Detail {
         email: &app.owner_email,
         environment: app.environment(&site.url),
-        overlap: (minutes > 0).then(|| humantime::format_duration(Duration::from_mins(minutes)).to_string()),
+        overlap: (minutes > 0).then(|| format!("{} h {} min", minutes / 60, minutes % 60)),
         chart: Chart::of(&site.database, app.id).await?,
         app,
         typed,

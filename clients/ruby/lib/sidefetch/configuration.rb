@@ -45,6 +45,7 @@ module Sidefetch
       env = env.to_h.reject { |_, value| value.empty? }
       TEXTS.each { |name, (variables, default)| send(:"#{name}=", env.values_at(*variables).compact.first || default) }
       DURATIONS.each { |name, (variable, default)| send(:"#{name}=", seconds(variable, env.fetch(variable, default))) }
+      @pusher_url = nil if gateway_hints?(env["SIDEFETCH_HINTS"])
       @memcache_tls = boolean("MEMCACHE_TLS", env.fetch("MEMCACHE_TLS", "false"))
       @logger = Logger.new($stderr)
       @token_lifetime = 3600
@@ -61,6 +62,12 @@ module Sidefetch
       return amount.to_f * SECONDS_IN.fetch(unit) if amount.to_f.positive?
 
       raise ConfigurationError, "#{variable} must be a duration such as 500ms or 10s, not #{text.inspect}"
+    end
+
+    def gateway_hints?(text)
+      return text == "gateway" if [nil, "gateway"].include?(text)
+
+      raise ConfigurationError, "SIDEFETCH_HINTS must be gateway or unset, not #{text.inspect}"
     end
 
     def boolean(variable, text)

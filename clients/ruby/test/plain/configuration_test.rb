@@ -16,7 +16,7 @@ class ConfigurationTest < Minitest::Test
 
   def test_a_bad_setting_is_named_and_its_password_is_not_shown
     { "SIDEFETCH_POLL_FALLBACK" => "10", "SIDEFETCH_TIMEOUT" => "0s", "MEMCACHE_TLS" => "sure",
-      "SIDEFETCH_TRANSPORT" => "pigeon", "AMQP_URL" => "amqp://u:canary @host",
+      "SIDEFETCH_TRANSPORT" => "pigeon", "SIDEFETCH_HINTS" => "smoke", "AMQP_URL" => "amqp://u:canary @host",
       "PUSHER_URL" => "https://k:canary@host/" }.each do |name, value|
       error = assert_raises(Sidefetch::ConfigurationError) { transport(SERVERS.merge(name => value)) }
 
@@ -24,6 +24,13 @@ class ConfigurationTest < Minitest::Test
       refute_includes error.full_message, "canary"
     end
     assert_match(/SIDEFETCH_SECRET/, assert_raises(Sidefetch::ConfigurationError) { transport({}) }.message)
+  end
+
+  def test_an_app_with_a_pusher_of_its_own_can_listen_on_the_gateway
+    env = { "PUSHER_URL" => "https://key:secret@pusher.example/apps/1", "SIDEFETCH_HINTS" => "gateway" }
+    connection = Sidefetch::BrowserConnection.new(Sidefetch::Configuration.new(env))
+
+    assert_equal "http://127.0.0.1:6001", connection.to_h["url"]
   end
 
   def test_browsers_are_sent_to_the_public_url_or_to_pusher
