@@ -4,6 +4,13 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, anyhow};
 use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub const USER_AGENT: &str = concat!("sidefetch/", env!("CARGO_PKG_VERSION"));
+
+/// A connection, with or without TLS.
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// `SSL_CERT_FILE` and `SSL_CERT_DIR`, else the system's roots. Read once.
 static ROOTS: LazyLock<Result<Arc<RootCertStore>, String>> = LazyLock::new(|| {
@@ -29,7 +36,7 @@ pub fn http_client() -> Result<reqwest::ClientBuilder> {
     tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
     Ok(reqwest::Client::builder()
         .tls_backend_preconfigured(tls)
-        .user_agent(concat!("sidefetch/", env!("CARGO_PKG_VERSION")))
+        .user_agent(USER_AGENT)
         .redirect(reqwest::redirect::Policy::none())
         .no_proxy())
 }

@@ -3,13 +3,16 @@
 use std::{io, pin::Pin, sync::Arc};
 
 use async_compression::tokio::bufread::{BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder};
-use futures_util::stream;
+use bytes::Bytes;
 use http::header;
+use http_body_util::BodyExt;
+use hyper::body::Body;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt};
 use tokio_util::io::StreamReader;
+use tower::BoxError;
 
 use super::{
-    Answer, Blame, CallError, authority,
+    Answer, Blame, CallError,
     budget::{Budget, FREE_BYTES},
     is_redirect,
 };
@@ -28,9 +31,15 @@ pub struct Limits {
     pub has_body: bool,
 }
 
-pub async fn read(mut response: reqwest::Response, limits: Limits, budget: &Arc<Budget>) -> Result<Answer, CallError> {
-    let status = response.status().as_u16();
-    let mut answer = Answer { status, headers: std::mem::take(response.headers_mut()), ..Answer::default() };
+pub async fn read(
+    response: http::Response<impl Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static>,
+    host: &str,
+    limits: Limits,
+    budget: &Arc<Budget>,
+) -> Result<Answer, CallError> {
+    let (head, body) = response.into_parts();
+    let status = head.status.as_u16();
+    let mut answer = Answer { status, headers: head.headers, ..Answer::default() };
     if !limits.has_body {
         return Ok(answer);
     }
@@ -40,16 +49,11 @@ pub async fn read(mut response: reqwest::Response, limits: Limits, budget: &Arc<
     let too_large = || {
         Blame::Nobody.of(Code::TooLarge.because(format!("The body is over the limit of {} bytes", limits.refuse_over)))
     };
-    let declared = response.content_length().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
     if keep.is_none() && declared > Some(limit) {
         return Err(too_large());
     }
-    let host = authority(response.url()).to_owned();
-    let chunks = stream::poll_fn(move |context| {
-        std::pin::pin!(response.chunk())
-            .poll(context)
-            .map(|chunk| chunk.map_err(|error| io::Error::other(error.without_url())).transpose())
-    });
+    let chunks = body.map_err(io::Error::other).into_data_stream();
     let mut reader = decoder(StreamReader::new(chunks), &mut answer.headers).await.map_err(broken)?;
 
     // One byte of room past the end shows whether there is more.
@@ -57,7 +61,7 @@ pub async fn read(mut response: reqwest::Response, limits: Limits, budget: &Arc<
     while body.len() <= limit {
         if body.len() == body.capacity() {
             if room > FREE_BYTES {
-                answer.claim.get_or_insert_with(|| budget.claim(&host)).grow_to(room - FREE_BYTES).await;
+                answer.claim.get_or_insert_with(|| budget.claim(host)).grow_to(room - FREE_BYTES).await;
             }
             body.reserve_exact(room - body.len());
             room = room.saturating_mul(2).max(8192).min(limit + 1);

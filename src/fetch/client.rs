@@ -1,20 +1,22 @@
 //! Calls through reqwest, behind the address guard.
 
-use std::{io, net::IpAddr, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use futures_util::{FutureExt, future::BoxFuture};
 use http::{HeaderValue, header};
 use ipnet::IpNet;
 use tokio::time::timeout_at;
-use url::{Host, Url};
+use url::{Host, Position, Url};
 
 use super::{
     Answer, Blame, Call, CallError, Web, body,
     budget::Budget,
-    dial::{DIALS, Dialler},
+    dial::{DIALS, Dialler, Dials, TakenOver},
     dns::{Blocked, Guard, Names},
-    origins::{IDLE_TIMEOUT, Origins},
+    http1,
+    idle::IDLE_TIMEOUT,
+    origins::Origins,
 };
 use crate::{
     outage::{causes, root_cause},
@@ -74,6 +76,13 @@ impl Pool {
             guard,
         })
     }
+
+    fn request(&self, mut call: Call) -> reqwest::Result<reqwest::Request> {
+        call.headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip, br, deflate"));
+        let mut request = self.keeping.request(call.method, call.url).headers(call.headers).build()?;
+        *request.body_mut() = call.body.map(Into::into);
+        Ok(request)
+    }
 }
 
 impl Client {
@@ -88,34 +97,52 @@ impl Client {
         })
     }
 
-    fn send(&self, mut call: Call) -> impl Future<Output = Result<(reqwest::Response, Arc<()>), CallError>> {
+    /// Ends when the answer begins.
+    async fn send(&self, call: Box<Call>) -> Result<(Begun, Arc<()>), CallError> {
         let pool = if call.public_only { &self.public_only } else { &self.usual };
         // A literal never reaches the resolver, and behind a proxy nor does a name.
-        let literal = match call.url.host() {
-            Some(Host::Ipv4(address)) => Some(IpAddr::V4(address)),
-            Some(Host::Ipv6(address)) => Some(IpAddr::V6(address)),
-            _ => None,
-        };
-        let proxied_name =
-            self.settings.proxy.as_ref().and(call.url.domain()).map(|name| pool.guard.check_name(name.into()).boxed());
-        let kept = pool.origins.enter(super::authority(&call.url));
+        match call.url.host() {
+            Some(Host::Ipv4(address)) => pool.guard.check(address.into()).map_err(|blocked| classify(&blocked))?,
+            Some(Host::Ipv6(address)) => pool.guard.check(address.into()).map_err(|blocked| classify(&blocked))?,
+            Some(Host::Domain(name)) if self.settings.proxy.is_some() => {
+                pool.guard.check_name(name.into()).boxed().await.map_err(|error| classify(&*error))?;
+            }
+            _ => {}
+        }
+        let request = Box::new(pool.request(*call).map_err(refused)?);
+        let kept = pool.origins.enter(&request.url()[..Position::AfterPort]);
         let client = if kept.is_some() { &pool.keeping } else { &pool.closing };
         let (counted, dials) = kept.unwrap_or_default();
-        call.headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip, br, deflate"));
-        let mut request = client.request(call.method, call.url).headers(call.headers);
-        if let Some(body) = call.body {
-            request = request.body(body);
-        }
-        // Nothing is dialled until this is polled.
-        let sending = DIALS.scope(dials, request.send());
-        async move {
-            literal.map_or(Ok(()), |address| pool.guard.check(address)).map_err(|blocked| classify(&blocked))?;
-            if let Some(check) = proxied_name {
-                check.await.map_err(|error| classify(&*error))?;
+        let connection = match dials.idle.take() {
+            Some(connection) => connection,
+            None => {
+                let copy = request.try_clone().ok_or_else(|| classify(&io::Error::other("the body is a stream")))?;
+                match DIALS.scope(dials.clone(), client.execute(copy)).boxed().await {
+                    Ok(response) => return Ok((Begun::InReqwest(Box::new(response)), counted)),
+                    Err(error) => TakenOver::within(&error).ok_or_else(|| refused(error))?,
+                }
             }
-            Ok((sending.await.map_err(|error| classify(&error.without_url()))?, counted))
+        };
+        let answering = http1::send(connection, http1::encode(*request)).await.map_err(|error| classify(&error))?;
+        Ok((Begun::TakenOver(answering, dials), counted))
+    }
+
+    async fn read(&self, begun: Begun, host: &str, limits: body::Limits) -> Result<Answer, CallError> {
+        match begun {
+            Begun::InReqwest(response) => body::read(http::Response::from(*response), host, limits, &self.budget).await,
+            Begun::TakenOver(answering, dials) => {
+                let read = |response| body::read(response, host, limits, &self.budget);
+                let (answer, connection) = answering.receive(read).await.map_err(|error| classify(&error))?;
+                connection.into_iter().for_each(|connection| dials.give_back(connection));
+                answer
+            }
         }
     }
+}
+
+enum Begun {
+    InReqwest(Box<reqwest::Response>),
+    TakenOver(http1::Answering, Arc<Dials>),
 }
 
 impl Web for Client {
@@ -125,19 +152,21 @@ impl Web for Client {
             refuse_over: self.settings.max_response,
             has_body: call.method != http::Method::HEAD,
         };
-        let deadline = call.deadline;
-        let sending = self.send(call);
+        let (deadline, host, call) = (call.deadline, super::authority(&call.url).to_owned(), Box::new(call));
         async move {
             let silent = |_| Blame::Host.of(Code::Timeout.because("The service did not answer in time"));
-            let (response, _counted) = timeout_at(deadline, sending).await.map_err(silent)??;
+            let (begun, _counted) = timeout_at(deadline, self.send(call)).await.map_err(silent)??;
             // Boxed, so that a call that waits does not yet pay for a decoder's state.
-            let reading = body::read(response, limits, &self.budget).boxed();
-            timeout_at(deadline, reading)
+            timeout_at(deadline, self.read(begun, &host, limits).boxed())
                 .await
                 .map_err(|_| Blame::Nobody.of(Code::Timeout.because("The service did not finish its answer in time")))?
         }
         .boxed()
     }
+}
+
+fn refused(error: reqwest::Error) -> CallError {
+    classify(&error.without_url())
 }
 
 fn classify(error: &(dyn std::error::Error + 'static)) -> CallError {

@@ -1,4 +1,4 @@
-//! Deciding when reqwest may open a connection.
+//! Deciding when reqwest may open a connection, and taking over those that speak HTTP/1.1.
 //!
 //! Its pool dials for every request that finds no idle connection, and finishes the dial in the
 //! background even when one comes free a moment later. Under load that opens several times the
@@ -14,12 +14,16 @@ use std::{
 };
 
 use futures_util::{FutureExt, future::BoxFuture};
+use hyper_util::{client::legacy::connect, rt::TokioIo};
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
 };
 use tower::{BoxError, Service, ServiceExt};
+
+use super::{http1::Connection, idle::Idle};
+use crate::outage::causes;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Handshakes with one origin at once, or an eighth of those wanted if that is more. A handshake
@@ -38,6 +42,28 @@ tokio::task_local! {
 pub struct Dials {
     counts: Mutex<Counts>,
     ended: Notify,
+    pub idle: Idle,
+}
+
+/// How a connection leaves reqwest: as the cause of its request's failure, before anything has been sent.
+#[derive(thiserror::Error)]
+#[error("the connection was taken over")]
+pub struct TakenOver(Mutex<Option<Connection>>);
+
+impl TakenOver {
+    fn error(connection: Connection) -> BoxError {
+        Box::new(Self(Mutex::new(Some(connection))))
+    }
+
+    pub fn within(error: &reqwest::Error) -> Option<Connection> {
+        causes(error).find_map(|cause| cause.downcast_ref::<Self>())?.0.lock().take()
+    }
+}
+
+impl std::fmt::Debug for TakenOver {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("TakenOver")
+    }
 }
 
 #[derive(Default)]
@@ -85,17 +111,26 @@ fn is_abandoned() -> bool {
 }
 
 impl Dials {
-    async fn turn(&self) -> UnderWay<'_> {
+    /// Offers a connection to the calls that wait for one.
+    pub fn give_back(&self, connection: Connection) {
+        self.idle.keep(connection);
+        self.ended.notify_one();
+    }
+
+    async fn turn(&self) -> Result<UnderWay<'_>, BoxError> {
         let _in_line = InLine(self);
         loop {
             {
                 let mut counts = self.counts.lock();
                 if counts.needs_another() {
                     counts.under_way += 1;
-                    return UnderWay(self);
+                    return Ok(UnderWay(self));
                 }
             }
             self.ended.notified().await;
+            if let Some(connection) = self.idle.take() {
+                return Err(TakenOver::error(connection));
+            }
             Box::pin(sleep(HAND_OVER)).await;
         }
     }
@@ -107,7 +142,7 @@ impl Dials {
             let mut turn = pin!(self.turn());
             poll_fn(|context| if is_abandoned() { Poll::Ready(None) } else { turn.poll_unpin(context).map(Some) })
                 .await
-                .ok_or("no longer needed")?
+                .ok_or("no longer needed")??
         };
         let mut connecting = connect();
         poll_fn(|context| {
@@ -124,7 +159,8 @@ pub struct Dialler<S>(pub S);
 
 impl<S, Target> Service<Target> for Dialler<S>
 where
-    S: Service<Target, Error = BoxError, Future: Send, Response: Send> + Clone + Send + 'static,
+    S: Service<Target, Error = BoxError, Future: Send> + Clone + Send + 'static,
+    S::Response: hyper::rt::Read + hyper::rt::Write + connect::Connection + Send + Unpin,
     Target: Send + 'static,
 {
     type Response = S::Response;
@@ -140,6 +176,15 @@ where
         let connect = move || {
             async move { timeout(CONNECT_TIMEOUT, connector.oneshot(target)).await.map_err(|_| "no connection in 10 s")? }.boxed()
         };
-        async move { dials.dial(connect).await }.boxed()
+        async move {
+            let connection = dials.dial(connect).await?;
+            let about = connect::Connection::connected(&connection);
+            // Without a tunnel a proxy wants requests in a form of its own, which is left to reqwest.
+            if about.is_negotiated_h2() || about.is_proxied() {
+                return Ok(connection);
+            }
+            Err(TakenOver::error(Box::new(TokioIo::new(connection))))
+        }
+        .boxed()
     }
 }

@@ -6,6 +6,8 @@ pub mod client;
 pub mod credential;
 mod dial;
 pub mod dns;
+mod http1;
+mod idle;
 mod oauth;
 mod origins;
 pub mod redact;

@@ -1,17 +1,15 @@
-//! Keeping idle connections within a bound over all origins. reqwest bounds them only origin by origin.
+//! Keeping idle connections within a bound over all origins.
 //!
 //! An origin's pool holds no more connections than it has had calls at once. While those peaks add up
 //! to the limit, a call that would raise one is told not to keep its connection.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::dial::Dials;
-
-pub const IDLE_TIMEOUT: Duration = Duration::from_secs(50);
+use super::{dial::Dials, idle::IDLE_TIMEOUT};
 
 pub struct Origins {
     limit: usize,

@@ -7,7 +7,7 @@ use futures_util::{
     future::{BoxFuture, try_join_all},
 };
 use tokio::{
-    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader},
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::TcpStream,
     sync::{mpsc, oneshot},
 };
@@ -18,7 +18,10 @@ use super::{
     pipeline::{self, Job, PATIENCE},
     ring::{Address, Ring},
 };
-use crate::outage::{Backoff, Health};
+use crate::{
+    outage::{Backoff, Health},
+    tls::Stream,
+};
 
 /// Larger values are written on a connection of their own, so that they hold up no lease.
 const BULK_BYTES: usize = 64 * 1024;
@@ -36,9 +39,6 @@ pub enum Login {
     Stock(String, String),
     MemCachier(String, String),
 }
-
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub struct Memcached {
     servers: Vec<Server>,

@@ -1,0 +1,124 @@
+//! Calls on an HTTP/1.1 connection that has been taken over from reqwest.
+//!
+//! A waiting call holds 32 KiB in reqwest and hyper: two buffers, a channel and their futures. Here it holds only its
+//! connection, and hyper is set up once the answer begins, to read it.
+
+use std::{
+    io,
+    pin::{Pin, pin},
+    task::{Context, Poll},
+};
+
+use futures_util::FutureExt;
+use http::{HeaderValue, Method, header};
+use hyper::{body::Incoming, client::conn::http1};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use url::Position;
+
+use crate::tls::{Stream, USER_AGENT};
+
+/// Also the most that is read at once.
+const MAX_HEAD_BYTES: usize = 64 * 1024;
+
+pub type Connection = Box<dyn Stream>;
+
+/// A connection whose answer has begun.
+pub struct Answering {
+    connection: Connection,
+    first_byte: Option<u8>,
+    is_head: bool,
+    /// hyper reads an answer only after it has written a request, so it is given one to write to nowhere.
+    has_asked: bool,
+}
+
+/// The types of the URL and the headers rule out line breaks, so nothing can be smuggled in.
+pub fn encode(mut request: reqwest::Request) -> Vec<u8> {
+    let length = request.body().and_then(reqwest::Body::as_bytes).map(<[u8]>::len);
+    let headers = request.headers_mut();
+    headers.entry(header::ACCEPT).or_insert(HeaderValue::from_static("*/*"));
+    headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
+    headers.extend(length.map(|length| (header::CONTENT_LENGTH, length.into())));
+    let (method, url) = (request.method().as_str(), request.url());
+    let target = &url[Position::BeforePath..Position::AfterQuery];
+    let start = [method, " ", target, " HTTP/1.1\r\nhost: ", super::authority(url)].map(str::as_bytes);
+    let fields =
+        request.headers().iter().flat_map(|(name, value)| [&b"\r\n"[..], name.as_ref(), b": ", value.as_bytes()]);
+    let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
+    start.into_iter().chain(fields).chain([b"\r\n\r\n", body]).collect::<Vec<_>>().concat()
+}
+
+pub async fn send(mut connection: Connection, request: Vec<u8>) -> io::Result<Answering> {
+    // A service that refuses a body may answer and close before it is all written, so only reading can fail.
+    if connection.write_all(&request).await.is_ok() {
+        let _ = connection.flush().await;
+    }
+    let is_head = request.starts_with(b"HEAD ");
+    drop(request);
+    let first_byte = connection.read_u8().await.map_err(|error| match error.kind() {
+        io::ErrorKind::UnexpectedEof => io::Error::other("it closed the connection with no answer"),
+        _ => error,
+    })?;
+    Ok(Answering { connection, first_byte: Some(first_byte), is_head, has_asked: false })
+}
+
+impl Answering {
+    /// Also gives the connection back, if it is fit for another call.
+    pub async fn receive<F: Future>(
+        self,
+        read: impl FnOnce(http::Response<Incoming>) -> F,
+    ) -> hyper::Result<(F::Output, Option<Connection>)> {
+        let mut request = http::Request::new(String::new());
+        if self.is_head {
+            *request.method_mut() = Method::HEAD;
+        }
+        let (mut sender, mut driver) =
+            http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(TokioIo::new(self)).await?;
+        let output = {
+            let head = sender.send_request(request);
+            let mut reading = pin!(async { hyper::Result::Ok(read(head.await?).await) });
+            tokio::select! {
+                biased;
+                _ = &mut driver => {
+                    // Dropping it ends whatever it left unfinished.
+                    drop(driver);
+                    return Ok((reading.await?, None));
+                }
+                output = &mut reading => output?,
+            }
+        };
+        let is_between_calls = (&mut driver).now_or_never().is_none() && sender.is_ready();
+        let parts = driver.into_parts();
+        Ok((output, (is_between_calls && parts.read_buf.is_empty()).then(|| parts.io.into_inner().connection)))
+    }
+}
+
+impl AsyncRead for Answering {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        if !self.has_asked {
+            return Poll::Pending;
+        }
+        let first_byte = self.first_byte.take();
+        buffer.put_slice(first_byte.as_slice());
+        match Pin::new(&mut self.connection).poll_read(context, buffer) {
+            Poll::Pending if first_byte.is_some() => Poll::Ready(Ok(())),
+            rest => rest,
+        }
+    }
+}
+
+impl AsyncWrite for Answering {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.has_asked = true;
+        context.waker().wake_by_ref();
+        Poll::Ready(Ok(bytes.len()))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

@@ -1,0 +1,113 @@
+import assert from 'node:assert/strict'
+import { once } from 'node:events'
+import net from 'node:net'
+import { test } from 'node:test'
+import zlib from 'node:zlib'
+import { certificates } from '../support/certificates.mjs'
+import { describeInBothModes } from '../support/modes.mjs'
+import { gate, webService } from '../support/service.mjs'
+import { times, until } from '../support/wait.mjs'
+
+const ok = (body, more = '') => `HTTP/1.1 200 OK\r\n${more}content-length: ${body.length}\r\n\r\n${body}`
+
+/** A service that writes its own bytes. `answer(path, socket)` is called for each request. */
+async function rawService(t, answer) {
+  const sockets = []
+  const server = net.createServer((socket) => {
+    sockets.push(socket)
+    socket.on('error', () => {}).on('data', (request) => answer(String(request).split(' ')[1], socket))
+  })
+  await once(server.listen(0, '127.0.0.1'), 'listening')
+  t.after(() => {
+    server.close()
+    for (const socket of sockets) socket.destroy()
+  })
+  return { sockets, url: (path) => `http://127.0.0.1:${server.address().port}${path}` }
+}
+
+describeInBothModes('HTTP/1.1 connections', (deploy) => {
+  test('one connection carries calls of every kind, one after another', async (t) => {
+    const tls = await certificates()
+    const service = await webService(t, ({ path, body }, response) => {
+      if (path === '/empty') return { status: 204 }
+      if (path === '/gzip') return { headers: { 'content-encoding': 'gzip' }, body: zlib.gzipSync('gzip') }
+      if (path === '/moved') return { status: 302, headers: { location: '/length' }, body: 'moved' }
+      if (path === '/length') return { headers: { 'content-length': 6 }, body: 'length' }
+      if (path === '/early') response.writeEarlyHints({ link: '</a.css>; rel=preload' })
+      return body || path
+    }, { tls })
+    const site = await deploy(t, { env: { SSL_CERT_FILE: tls.caFile } })
+    const long = 'x'.repeat(200_000)
+
+    for (const [path, body, fields] of [
+      ['/chunked', '/chunked'], ['/length', '', { method: 'HEAD' }], ['/empty', ''], ['/gzip', 'gzip'], ['/moved', 'length'],
+      ['/early', '/early'], ['/post', long, { method: 'POST', idempotent: true, body: long }], ['/length', 'length'],
+    ]) assert.equal((await site.fetch({ url: service.url(path), ...fields })).body, body, path)
+
+    assert.equal(service.connections, 1)
+    assert.ok(service.calls.every(({ headers }) => headers.host === service.authority && headers.accept === '*/*'))
+  })
+
+  test('no more connections are opened than there are calls at once', async (t) => {
+    let answer
+    const service = await webService(t, () => answer)
+    const site = await deploy(t)
+
+    for (const round of [1, 2, 3]) {
+      answer = gate()
+      const channels = await site.publish(times(50, (number) => ({ url: service.url(`/${round}/${number}`) })))
+      await until('the calls', () => service.calls.length === round * 50)
+      answer.open('ok')
+      await site.hinted(channels)
+    }
+
+    assert.equal(service.connections, 50)
+  })
+
+  test("what is left of one answer never passes for the next call's", async (t) => {
+    const first = {
+      '/extra': ok('first') + ok('forged'),
+      '/closing': ok('first', 'connection: close\r\n'),
+      '/cut': `HTTP/1.1 200 OK\r\ncontent-length: ${10 + ok('forged').length}\r\n\r\nfirst-rest`,
+    }
+    const service = await rawService(t, (path, socket) => {
+      socket.write(socket.isSpoilt ? ok('forged') : (first[path] ?? ok('next')))
+      socket.isSpoilt = path in first
+    })
+    const site = await deploy(t)
+
+    for (const path of Object.keys(first)) {
+      assert.equal((await site.fetch({ url: service.url(path), max_bytes: 5 })).body, 'first', path)
+      assert.equal((await site.fetch({ url: service.url(`${path}/next`) })).body, 'next', path)
+    }
+  })
+
+  test('an answer that ends with its connection is whole, and the next call opens another', async (t) => {
+    const service = await rawService(t, (path, socket) => socket.end(path === '/old' ? 'HTTP/1.0 200 OK\r\n\r\nall of it' : ok(path)))
+    const site = await deploy(t)
+
+    for (const [path, body] of [['/old', 'all of it'], ['/a', '/a'], ['/b', '/b']]) {
+      assert.equal((await site.fetch({ url: service.url(path) })).body, body)
+    }
+    assert.equal(service.sockets.length, 3)
+  })
+
+  test('an https URL is never sent on a plain connection to the same port', async (t) => {
+    const service = await webService(t)
+    const site = await deploy(t)
+
+    await site.fetch({ url: service.url('/plain') })
+    const record = await site.fetch({ url: `https://${service.authority}/secret` })
+
+    assert.equal(record.error, 'tls')
+    assert.deepEqual(service.calls.map(({ path }) => path), ['/plain'])
+  })
+
+  test('a head of over 64 KiB is a bad_response', async (t) => {
+    const service = await rawService(t, (path, socket) => socket.write(ok('ok', `x-long: ${'x'.repeat(Number(path.slice(1)))}\r\n`)))
+    const site = await deploy(t)
+
+    assert.equal((await site.fetch({ url: service.url('/60000') })).body, 'ok')
+    assert.equal((await site.fetch({ url: service.url('/200000') })).error, 'bad_response')
+  })
+})
