@@ -4,6 +4,7 @@
 //! connection, and hyper is set up once the answer begins, to read it.
 
 use std::{
+    future::poll_fn,
     io,
     pin::{Pin, pin},
     task::{Context, Poll},
@@ -20,6 +21,8 @@ use crate::tls::{Stream, USER_AGENT};
 
 /// Also the most that is read at once.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
+/// hyper hands over one read at a time. A body that has arrived is read in one go, so that few are half read at once.
+const STEPS_A_TURN: usize = 12;
 
 pub type Connection = Box<dyn Stream>;
 
@@ -72,24 +75,21 @@ impl Answering {
         if self.is_head {
             *request.method_mut() = Method::HEAD;
         }
-        let (mut sender, mut driver) =
+        let (mut sender, driver) =
             http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(TokioIo::new(self)).await?;
-        let output = {
-            let head = sender.send_request(request);
-            let mut reading = pin!(async { hyper::Result::Ok(read(head.await?).await) });
-            tokio::select! {
-                biased;
-                _ = &mut driver => {
-                    // Dropping it ends whatever it left unfinished.
-                    drop(driver);
-                    return Ok((reading.await?, None));
-                }
-                output = &mut reading => output?,
-            }
+        let (head, mut driver) = (sender.send_request(request), Some(driver));
+        let mut reading = pin!(async { hyper::Result::Ok(read(head.await?).await) });
+        let mut step = |context: &mut Context| {
+            let output = reading.poll_unpin(context);
+            // Dropping it once it is done ends whatever it left unfinished.
+            driver.take_if(|driver| driver.poll_unpin(context).is_ready());
+            output
         };
-        let is_between_calls = (&mut driver).now_or_never().is_none() && sender.is_ready();
-        let parts = driver.into_parts();
-        Ok((output, (is_between_calls && parts.read_buf.is_empty()).then(|| parts.io.into_inner().connection)))
+        let output =
+            poll_fn(|context| (0..STEPS_A_TURN).map(|_| step(context)).find(Poll::is_ready).unwrap_or(Poll::Pending))
+                .await?;
+        let parts = driver.filter(|_| sender.is_ready()).map(http1::Connection::into_parts);
+        Ok((output, parts.filter(|parts| parts.read_buf.is_empty()).map(|parts| parts.io.into_inner().connection)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Where requests wait: RabbitMQ, or this process's memory.
 
+mod acks;
 pub mod memory;
 pub mod rabbit;
 

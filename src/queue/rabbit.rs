@@ -5,12 +5,12 @@ use std::{convert::Infallible, sync::Arc};
 use anyhow::{Context, Result};
 use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream};
 use lapin::{
-    Acker, BasicProperties,
-    options::{BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicQosOptions, BasicRejectOptions},
+    BasicProperties,
+    options::{BasicCancelOptions, BasicConsumeOptions, BasicQosOptions},
     types::{AMQPValue, FieldTable},
 };
 
-use super::{Backlog, Consumer, Delivery, Message, Place, Queue, Receipt};
+use super::{Backlog, Consumer, Delivery, Message, Place, Queue, Receipt, acks::Acks};
 use crate::{
     amqp::{Amqp, Outgoing, topology},
     app::{AppId, Grant},
@@ -35,14 +35,22 @@ impl Rabbit {
     async fn consume_all(&self, consumer: Consumer<'_>) -> Result<Infallible> {
         topology::declare(&self.0.consuming, &self.0.names).await?;
         let channel = Closing(self.0.consuming.channel().await?);
+        let acks = Acks::new(channel.0.clone());
+        tokio::select! {
+            biased;
+            never = acks.send() => Ok(never),
+            failed = self.deliver(consumer, &channel.0, &acks) => failed,
+        }
+    }
+
+    async fn deliver(&self, consumer: Consumer<'_>, channel: &lapin::Channel, acks: &Arc<Acks>) -> Result<Infallible> {
         let (mut streams, mut tags) = (Vec::new(), Vec::new());
         for place in (0..LANES).map(Place::Lane).chain([Place::Requests]) {
             let prefetch =
                 if place == Place::Requests { consumer.prefetch.requests } else { consumer.prefetch.each_lane };
             // It applies to each consumer made after it. RabbitMQ 4 has no limit over a whole channel.
-            channel.0.basic_qos(prefetch.try_into()?, BasicQosOptions::default()).await?;
+            channel.basic_qos(prefetch.try_into()?, BasicQosOptions::default()).await?;
             let deliveries = channel
-                .0
                 .basic_consume(
                     self.name(place).into(),
                     "".into(),
@@ -59,18 +67,19 @@ impl Rabbit {
             while let Some((place, next)) = deliveries.next().await {
                 let delivery =
                     next.with_context(|| format!("RabbitMQ cancelled our consumer of {}", self.name(place)))??;
-                (consumer.on_delivery)(place, Delivery::new(read(delivery.data, &delivery.properties), delivery.acker));
+                let receipt = acks.receipt(delivery.delivery_tag);
+                (consumer.on_delivery)(place, Delivery::new(read(delivery.data, &delivery.properties), receipt));
                 tokio::task::coop::consume_budget().await;
             }
             anyhow::Ok(())
         };
         consumer.stop.run_until_cancelled(delivering).await.transpose()?;
         for tag in tags {
-            channel.0.basic_cancel(tag, BasicCancelOptions::default()).await?;
+            channel.basic_cancel(tag, BasicCancelOptions::default()).await?;
         }
         // What was already on its way goes back now, and not when this worker exits.
         while let Some((_, next)) = deliveries.next().await {
-            next.into_iter().flatten().for_each(|delivery| delivery.acker.settle(false));
+            next.into_iter().flatten().for_each(|delivery| acks.receipt(delivery.delivery_tag).settle(false));
         }
         std::future::pending().await
     }
@@ -152,27 +161,16 @@ fn read(body: Vec<u8>, properties: &BasicProperties) -> Message {
     }
 }
 
-impl Receipt for Acker {
-    fn is_live(&self) -> bool {
-        self.usable()
-    }
-
-    /// lapin queues the frame on the first poll. If it is never written, RabbitMQ redelivers.
-    fn settle(&self, done: bool) {
-        if done {
-            self.ack(BasicAckOptions::default()).now_or_never();
-        } else if self.usable() {
-            self.reject(BasicRejectOptions { requeue: true }).now_or_never();
-        }
-    }
-}
-
 /// Closes its channel when dropped, whoever else still holds a part of it.
 struct Closing(lapin::Channel);
 
 impl Drop for Closing {
     fn drop(&mut self) {
+        // The first poll marks it as closing, so its deliveries are dead from here on.
         let channel = self.0.clone();
-        tokio::spawn(async move { channel.close(200, "done".into()).await });
+        let mut closing = async move { channel.close(200, "done".into()).await }.boxed();
+        if (&mut closing).now_or_never().is_none() {
+            tokio::spawn(closing);
+        }
     }
 }

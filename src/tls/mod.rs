@@ -1,9 +1,11 @@
 //! The authorities that we trust, and the start of every HTTP client.
 
+mod tickets;
+
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, anyhow};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, RootCertStore, client::Resumption};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub const USER_AGENT: &str = concat!("sidefetch/", env!("CARGO_PKG_VERSION"));
@@ -34,6 +36,7 @@ pub fn client_config() -> Result<ClientConfig> {
 pub fn http_client() -> Result<reqwest::ClientBuilder> {
     let mut tls = client_config()?;
     tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    tls.resumption = Resumption::store(Arc::new(tickets::Tickets::default()));
     Ok(reqwest::Client::builder()
         .tls_backend_preconfigured(tls)
         .user_agent(USER_AGENT)
