@@ -6,20 +6,25 @@
 use std::{
     collections::{BTreeSet, HashMap},
     sync::Arc,
+    time::Duration,
 };
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::timeout};
 
 use crate::metrics::METRICS;
 
 /// Each body gets this much without asking.
 pub const FREE_BYTES: usize = 64 * 1024;
+/// With this much queued for the store, a new body would only join the queue, so it is left with its sender a moment.
+const STORING_BYTES: usize = 2 << 20;
+const STORING_PATIENCE: Duration = Duration::from_millis(250);
 
 pub struct Budget {
     limit: usize,
     ledger: Mutex<Ledger>,
     released: Notify,
+    stored: Notify,
 }
 
 #[derive(Default)]
@@ -27,6 +32,7 @@ struct Ledger {
     all: Account,
     hosts: HashMap<String, Account>,
     claims_made: u64,
+    storing: usize,
 }
 
 #[derive(Default)]
@@ -40,11 +46,12 @@ pub struct Claim {
     host: String,
     number: u64,
     bytes: usize,
+    storing: usize,
 }
 
 impl Budget {
     pub fn new(limit: usize) -> Self {
-        Self { limit, ledger: Mutex::default(), released: Notify::new() }
+        Self { limit, ledger: Mutex::default(), released: Notify::new(), stored: Notify::new() }
     }
 
     pub fn claim(self: &Arc<Self>, host: &str) -> Claim {
@@ -53,13 +60,27 @@ impl Budget {
         let number = ledger.claims_made;
         ledger.all.claims.insert(number);
         ledger.hosts.entry(host.into()).or_default().claims.insert(number);
-        Claim { budget: self.clone(), host: host.into(), number, bytes: 0 }
+        Claim { budget: self.clone(), host: host.into(), number, bytes: 0, storing: 0 }
+    }
+
+    /// Those who wait go on one by one, each seeing what the one before has added.
+    async fn until_store_keeps_up(&self) {
+        let keeps_up = async {
+            while self.ledger.lock().storing > STORING_BYTES {
+                self.stored.notified().await;
+            }
+        };
+        let _ = timeout(STORING_PATIENCE, keeps_up).await;
+        self.stored.notify_one();
     }
 }
 
 impl Claim {
     pub async fn grow_to(&mut self, bytes: usize) {
         let budget = self.budget.clone();
+        if self.bytes == 0 {
+            budget.until_store_keeps_up().await;
+        }
         loop {
             let released = budget.released.notified();
             if self.try_take(bytes.saturating_sub(self.bytes)) {
@@ -67,6 +88,11 @@ impl Claim {
             }
             released.await;
         }
+    }
+
+    pub fn queue_for_store(&mut self) {
+        self.budget.ledger.lock().storing += self.bytes - self.storing;
+        self.storing = self.bytes;
     }
 
     fn try_take(&mut self, more: usize) -> bool {
@@ -86,7 +112,8 @@ impl Claim {
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        let Ledger { all, hosts, .. } = &mut *self.budget.ledger.lock();
+        let Ledger { all, hosts, storing, .. } = &mut *self.budget.ledger.lock();
+        *storing -= self.storing;
         for account in hosts.get_mut(&self.host).into_iter().chain([&mut *all]) {
             account.bytes -= self.bytes;
             account.claims.remove(&self.number);
@@ -96,6 +123,7 @@ impl Drop for Claim {
         }
         METRICS.body_bytes.set(all.bytes as i64);
         self.budget.released.notify_waiters();
+        self.budget.stored.notify_one();
     }
 }
 

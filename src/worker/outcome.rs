@@ -38,7 +38,7 @@ pub struct Fetched {
 impl Worker {
     /// Returns the head of the record that now answers: ours, or a newer one that was there first.
     pub(super) async fn store_outcome(&self, job: &Job, key: &Key, mut outcome: Outcome, stored: &Stored) -> Head {
-        let _claim = outcome.as_mut().ok().and_then(|fetched| fetched.answer.claim.take());
+        let mut claim = outcome.as_mut().ok().and_then(|fetched| fetched.answer.claim.take());
         // A caller whose clock is a little ahead must still find that this fetch ended after it asked.
         let now = clock::now().max(self.flights.greatest(job.digest, |waiter| waiter.ask.asked_at));
         let previous = stored.record.as_deref().filter(|record| record.head.state == State::Ready);
@@ -46,6 +46,10 @@ impl Worker {
             Ok(fetched) => self.examine(job, fetched, previous, now).await,
             Err(failure) => (Record::bare(Head::default()), Some(failure)),
         };
+        // One that must first be compressed is not yet in anybody's way.
+        if let Some(claim) = claim.as_mut().filter(|_| record.body.len() <= ITEM_BYTES) {
+            claim.queue_for_store();
+        }
         let mut over = stored.version;
         let mut is_last_resort = false;
         loop {
