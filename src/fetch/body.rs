@@ -1,13 +1,16 @@
 //! Reading a body: decompressed, within its limits and the byte budget.
 
-use std::{io, pin::Pin, sync::Arc};
+use std::{io, pin::Pin, sync::Arc, time::Duration};
 
 use async_compression::tokio::bufread::{BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder};
 use bytes::Bytes;
 use http::header;
 use http_body_util::BodyExt;
 use hyper::body::Body;
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt};
+use tokio::{
+    io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt},
+    time::sleep,
+};
 use tokio_util::io::StreamReader;
 use tower::BoxError;
 
@@ -18,8 +21,8 @@ use super::{
 };
 use crate::{outage::root_cause, record::Code};
 
-/// What is read before other tasks get a turn, since decompressing is done on the event loop.
-const SLICE: usize = 128 * 1024;
+/// What is read before other requests get a turn, since decrypting and decompressing are done on the event loop.
+const SLICE: usize = 512 * 1024;
 /// A redirect's body is read only so that its connection can be used again.
 const REDIRECT_BYTES: usize = 4096;
 
@@ -66,9 +69,11 @@ pub async fn read(
             body.reserve_exact(room - body.len());
             room = room.saturating_mul(2).max(8192).min(limit + 1);
         }
-        match (&mut reader).take(SLICE as u64).read_buf(&mut body).await.map_err(broken)? {
+        let left_of_slice = SLICE - body.len() % SLICE;
+        match (&mut reader).take(left_of_slice as u64).read_buf(&mut body).await.map_err(broken)? {
             0 => break,
-            SLICE => tokio::task::yield_now().await,
+            // Not a yield: a task that hyper keeps waking would run again before any socket was looked at.
+            read if read == left_of_slice => sleep(Duration::from_micros(1)).await,
             _ => {}
         }
     }

@@ -29,6 +29,9 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Handshakes with one origin at once, or an eighth of those wanted if that is more. A handshake
 /// needs more memory than the connection that it makes.
 const HANDSHAKES: usize = 16;
+/// A new origin starts with these, and gains one for every four that end. Later ones can then resume a TLS session,
+/// or find that the origin speaks HTTP/2 and needs no more.
+const FIRST_HANDSHAKES: usize = 10;
 /// A finished dial takes a few turns of the event loop to reach the request that waits for it.
 const HAND_OVER: Duration = Duration::from_millis(1);
 
@@ -70,11 +73,12 @@ impl std::fmt::Debug for TakenOver {
 struct Counts {
     wanted: usize,
     under_way: usize,
+    ended: usize,
 }
 
 impl Counts {
     fn needs_another(&self) -> bool {
-        self.under_way < self.wanted.min(HANDSHAKES.max(self.wanted / 8))
+        self.under_way < self.wanted.min(HANDSHAKES.max(self.wanted / 8)).min(FIRST_HANDSHAKES + self.ended / 4)
     }
 }
 
@@ -90,7 +94,8 @@ struct UnderWay<'a>(&'a Dials);
 
 impl Drop for UnderWay<'_> {
     fn drop(&mut self) {
-        self.0.counts.lock().under_way -= 1;
+        let mut counts = self.0.counts.lock();
+        (counts.under_way, counts.ended) = (counts.under_way - 1, counts.ended + 1);
         self.0.ended.notify_one();
     }
 }

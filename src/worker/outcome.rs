@@ -167,7 +167,14 @@ impl Worker {
 
     async fn off_the_loop<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Option<T> {
         let _turn = self.heavy_work.acquire().await;
-        tokio::task::spawn_blocking(work).await.ok()
+        let humbly = || {
+            // So that it gives way to the event loop where cores are few. Only on Linux is this one thread's.
+            #[cfg(target_os = "linux")]
+            let _ = rustix::process::nice(10);
+            work()
+        };
+        // A thread of its own, since a priority cannot be raised again.
+        tokio::task::spawn_blocking(|| std::thread::spawn(humbly).join()).await.ok()?.ok()
     }
 }
 
