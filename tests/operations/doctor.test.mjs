@@ -14,7 +14,7 @@ describe('doctor', { concurrency: 4 }, () => {
 
     const output = await assertDoctorPasses(site)
 
-    for (const line of [/^ok +RabbitMQ: 1 worker/m, /^ok +memcached at /m, /^ok +Pusher/m, /^ok +gateway/m]) assert.match(output, line)
+    for (const line of [/^ok +RabbitMQ: workers consuming: 1/m, /^ok +memcached at /m, /^ok +Pusher/m, /^ok +gateway/m]) assert.match(output, line)
   })
 
   test('it names the setting that points at a closed port', async (t) => {

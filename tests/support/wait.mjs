@@ -21,11 +21,13 @@ export async function until(what, probe, seconds = 30) {
 
 /** Calls `step(item)` for every item, evenly over `seconds`, and resolves to the results. A slow step delays no other. */
 export async function pace(items, seconds, step) {
-  const began = performance.now()
+  let began = performance.now()
   const results = []
   for (const [index, item] of items.entries()) {
     const early = began + (index * seconds * 1000) / items.length - performance.now()
     if (early > 0) await sleep(early)
+    // Catching up after this process has stalled would turn an even load into a burst.
+    if (early < -200) began -= early
     const result = Promise.resolve(step(item))
     result.catch(() => {}) // Reported by Promise.all below.
     results.push(result)
