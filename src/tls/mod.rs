@@ -5,7 +5,14 @@ mod tickets;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, anyhow};
-use rustls::{ClientConfig, RootCertStore, client::Resumption};
+use rustls::{
+    CipherSuite, ClientConfig, RootCertStore,
+    client::Resumption,
+    crypto::{
+        CryptoProvider,
+        aws_lc_rs::{default_provider, kx_group},
+    },
+};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub const USER_AGENT: &str = concat!("sidefetch/", env!("CARGO_PKG_VERSION"));
@@ -28,7 +35,12 @@ static ROOTS: LazyLock<Result<Arc<RootCertStore>, String>> = LazyLock::new(|| {
 
 pub fn client_config() -> Result<ClientConfig> {
     let roots = ROOTS.clone().map_err(|cause| anyhow!("SSL_CERT_FILE: {cause}"))?;
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+    // The order that browsers use. rustls would put P-384 before X25519, which costs several times the CPU where a
+    // server takes it and a round trip where it does not.
+    let kx_groups = vec![kx_group::X25519MLKEM768, kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    let mut provider = CryptoProvider { kx_groups, ..default_provider() };
+    provider.cipher_suites.sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
+    let builder = ClientConfig::builder_with_provider(Arc::new(provider));
     Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
 }
 
