@@ -5,11 +5,11 @@ use std::{io, pin::Pin, sync::Arc, time::Duration};
 use async_compression::tokio::bufread::{BrotliDecoder, DeflateDecoder, GzipDecoder, ZlibDecoder};
 use bytes::Bytes;
 use http::header;
-use http_body_util::BodyExt;
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Body;
 use tokio::{
     io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncReadExt},
-    time::sleep,
+    time::{sleep, timeout},
 };
 use tokio_util::io::StreamReader;
 use tower::BoxError;
@@ -25,6 +25,7 @@ use crate::{outage::root_cause, record::Code};
 const SLICE: usize = 512 * 1024;
 /// A redirect's body is read only so that its connection can be used again.
 const REDIRECT_BYTES: usize = 4096;
+const REDIRECT_PATIENCE: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -36,18 +37,24 @@ pub struct Limits {
 
 pub async fn read(
     response: http::Response<impl Body<Data = Bytes, Error: Into<BoxError>> + Send + Unpin + 'static>,
-    host: &str,
+    share: &str,
     limits: Limits,
     budget: &Arc<Budget>,
 ) -> Result<Answer, CallError> {
     let (head, body) = response.into_parts();
     let status = head.status.as_u16();
     let mut answer = Answer { status, headers: head.headers, ..Answer::default() };
+    if head.status.is_informational() {
+        return Err(Blame::Nobody.of(Code::BadResponse.because(format!("The service answered only {status}"))));
+    }
     if !limits.has_body {
         return Ok(answer);
     }
-    let keep = if is_redirect(status, &answer.headers) { Some(REDIRECT_BYTES) } else { limits.keep };
-    let keep = keep.filter(|keep| *keep <= limits.refuse_over);
+    if is_redirect(status, &answer.headers) {
+        let _ = timeout(REDIRECT_PATIENCE, Limited::new(body, REDIRECT_BYTES).collect()).await;
+        return Ok(answer);
+    }
+    let keep = limits.keep.filter(|keep| *keep <= limits.refuse_over);
     let limit = keep.unwrap_or(limits.refuse_over);
     let too_large = || {
         Blame::Nobody.of(Code::TooLarge.because(format!("The body is over the limit of {} bytes", limits.refuse_over)))
@@ -64,7 +71,7 @@ pub async fn read(
     while body.len() <= limit {
         if body.len() == body.capacity() {
             if room > FREE_BYTES {
-                answer.claim.get_or_insert_with(|| budget.claim(host)).grow_to(room - FREE_BYTES).await;
+                answer.claim.get_or_insert_with(|| budget.claim(share)).grow_to(room - FREE_BYTES).await;
             }
             body.reserve_exact(room - body.len());
             room = room.saturating_mul(2).max(8192).min(limit + 1);

@@ -1,7 +1,7 @@
 //! The bytes that all bodies in flight may hold together.
 //!
-//! It cannot deadlock, because the oldest body may always go on. One host gets a quarter, and its own
-//! oldest may pass that while there is room, so another host's drip holds up nobody else.
+//! It cannot deadlock, because the oldest body may always go on. A host gets a quarter of what the others
+//! leave, and its own oldest may pass that while there is room, so a few hosts that stall hold up nobody else.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -99,8 +99,8 @@ impl Claim {
         let Ledger { all, hosts, .. } = &mut *self.budget.ledger.lock();
         let Some(host) = hosts.get_mut(&self.host) else { return false };
         let is_oldest = |account: &Account| account.claims.first() == Some(&self.number);
-        let fits =
-            all.bytes + more <= self.budget.limit && (host.bytes + more <= self.budget.limit / 4 || is_oldest(host));
+        let left_by_others = self.budget.limit.saturating_sub(all.bytes - host.bytes);
+        let fits = host.bytes + more <= if is_oldest(host) { left_by_others } else { left_by_others / 4 };
         let granted = fits || is_oldest(all);
         if granted {
             (all.bytes, host.bytes, self.bytes) = (all.bytes + more, host.bytes + more, self.bytes + more);
@@ -130,6 +130,27 @@ impl Drop for Claim {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hosts_that_stall_leave_room_for_another() {
+        let budget = Arc::new(Budget::new(1000));
+        let mut stalled: Vec<_> = (0..400).map(|index| budget.claim(&(index / 50).to_string())).collect();
+        assert!(stalled.iter_mut().map(|claim| claim.try_take(10)).filter(|granted| *granted).count() < 100);
+        assert!(budget.claim("healthy").try_take(50));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_new_body_waits_a_moment_at_most_while_the_store_is_behind() {
+        let (budget, began) = (Arc::new(Budget::new(usize::MAX)), tokio::time::Instant::now());
+        let mut queued = budget.claim("a");
+        queued.grow_to(STORING_BYTES + 1).await;
+        queued.queue_for_store();
+        budget.claim("b").grow_to(1).await;
+        assert_eq!(began.elapsed(), STORING_PATIENCE);
+        let mut next = budget.claim("b");
+        tokio::join!(next.grow_to(1), async { drop(queued) });
+        assert_eq!(began.elapsed(), STORING_PATIENCE);
+    }
 
     #[test]
     fn bodies_always_finish_and_pass_the_limit_by_one_at_most() {

@@ -78,7 +78,14 @@ impl Pool {
     }
 
     fn request(&self, mut call: Call) -> reqwest::Result<reqwest::Request> {
-        call.headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip, br, deflate"));
+        for (name, default) in [
+            (header::ACCEPT, "*/*"),
+            (header::ACCEPT_ENCODING, "gzip, br, deflate"),
+            (header::USER_AGENT, tls::USER_AGENT),
+        ] {
+            call.headers.entry(name).or_insert(HeaderValue::from_static(default));
+        }
+        call.headers.extend(call.body.as_ref().map(|body| (header::CONTENT_LENGTH, body.len().into())));
         let mut request = self.keeping.request(call.method, call.url).headers(call.headers).build()?;
         *request.body_mut() = call.body.map(Into::into);
         Ok(request)
@@ -109,29 +116,42 @@ impl Client {
             }
             _ => {}
         }
-        let request = Box::new(pool.request(*call).map_err(refused)?);
+        let mut request = Box::new(pool.request(*call).map_err(refused)?);
         let kept = pool.origins.enter(&request.url()[..Position::AfterPort]);
         let client = if kept.is_some() { &pool.keeping } else { &pool.closing };
         let (counted, dials) = kept.unwrap_or_default();
-        let connection = match dials.idle.take() {
-            Some(connection) => connection,
-            None => {
-                let copy = request.try_clone().ok_or_else(|| classify(&io::Error::other("the body is a stream")))?;
-                match DIALS.scope(dials.clone(), client.execute(copy)).boxed().await {
-                    Ok(response) => return Ok((Begun::InReqwest(Box::new(response)), counted)),
-                    Err(error) => TakenOver::within(&error).ok_or_else(|| refused(error))?,
+        let mut source = dials.clone();
+        loop {
+            let connection = match source.idle.take() {
+                Some(connection) => connection,
+                None => {
+                    let copy =
+                        request.try_clone().ok_or_else(|| classify(&io::Error::other("the body is a stream")))?;
+                    match DIALS.scope(source, client.execute(copy)).boxed().await {
+                        Ok(response) => return Ok((Begun::InReqwest(Box::new(response)), counted)),
+                        Err(error) => TakenOver::within(&error).ok_or_else(|| refused(error))?,
+                    }
                 }
+            };
+            let is_reused = connection.is_reused;
+            let sending = http1::send(connection, &request);
+            let spare = is_reused.then_some(request);
+            match (sending.await, spare) {
+                (Ok(answering), _) => return Ok((Begun::TakenOver(answering, dials), counted)),
+                (Err(error), None) => return Err(classify(&error)),
+                // A kept connection may have died unseen, and all its fellows with it. That says nothing of the host.
+                (Err(_), Some(spare)) => (request, source) = (spare, Arc::default()),
             }
-        };
-        let answering = http1::send(connection, http1::encode(*request)).await.map_err(|error| classify(&error))?;
-        Ok((Begun::TakenOver(answering, dials), counted))
+        }
     }
 
-    async fn read(&self, begun: Begun, host: &str, limits: body::Limits) -> Result<Answer, CallError> {
+    async fn read(&self, begun: Begun, share: &str, limits: body::Limits) -> Result<Answer, CallError> {
         match begun {
-            Begun::InReqwest(response) => body::read(http::Response::from(*response), host, limits, &self.budget).await,
+            Begun::InReqwest(response) => {
+                body::read(http::Response::from(*response), share, limits, &self.budget).await
+            }
             Begun::TakenOver(answering, dials) => {
-                let read = |response| body::read(response, host, limits, &self.budget);
+                let read = |response| body::read(response, share, limits, &self.budget);
                 let (answer, connection) = answering.receive(read).await.map_err(|error| classify(&error))?;
                 connection.into_iter().for_each(|connection| dials.give_back(connection));
                 answer
@@ -152,12 +172,12 @@ impl Web for Client {
             refuse_over: self.settings.max_response,
             has_body: call.method != http::Method::HEAD,
         };
-        let (deadline, host, call) = (call.deadline, super::authority(&call.url).to_owned(), Box::new(call));
+        let (deadline, share, call) = (call.deadline, call.share.clone(), Box::new(call));
         async move {
             let silent = |_| Blame::Host.of(Code::Timeout.because("The service did not answer in time"));
             let (begun, _counted) = timeout_at(deadline, self.send(call)).await.map_err(silent)??;
             // Boxed, so that a call that waits does not yet pay for a decoder's state.
-            timeout_at(deadline, self.read(begun, &host, limits).boxed())
+            timeout_at(deadline, self.read(begun, &share, limits).boxed())
                 .await
                 .map_err(|_| Blame::Nobody.of(Code::Timeout.because("The service did not finish its answer in time")))?
         }

@@ -8,7 +8,10 @@
 use std::{
     future::poll_fn,
     pin::pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
     task::{Context, Poll},
     time::Duration,
 };
@@ -32,7 +35,10 @@ const HANDSHAKES: usize = 16;
 /// A new origin starts with these, and gains one for every four that end. Later ones can then resume a TLS session,
 /// or find that the origin speaks HTTP/2 and needs no more.
 const FIRST_HANDSHAKES: usize = 10;
-/// A finished dial takes a few turns of the event loop to reach the request that waits for it.
+/// Pacing saves CPU when many origins are dialled at once. Below this many handshakes in all it would only delay calls.
+const UNPACED_HANDSHAKES: usize = 128;
+static ALL_UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
+/// A finished HTTP/2 dial takes a few turns of the event loop to reach the request that waits for it.
 const HAND_OVER: Duration = Duration::from_millis(1);
 
 tokio::task_local! {
@@ -74,11 +80,14 @@ struct Counts {
     wanted: usize,
     under_way: usize,
     ended: usize,
+    speaks_http1: bool,
 }
 
 impl Counts {
     fn needs_another(&self) -> bool {
-        self.under_way < self.wanted.min(HANDSHAKES.max(self.wanted / 8)).min(FIRST_HANDSHAKES + self.ended / 4)
+        let pace = HANDSHAKES.max(self.wanted / 8).min(FIRST_HANDSHAKES + self.ended / 4);
+        let is_unpaced = self.speaks_http1 && ALL_UNDER_WAY.load(Ordering::Relaxed) < UNPACED_HANDSHAKES;
+        self.under_way < self.wanted && (self.under_way < pace || is_unpaced)
     }
 }
 
@@ -96,6 +105,7 @@ impl Drop for UnderWay<'_> {
     fn drop(&mut self) {
         let mut counts = self.0.counts.lock();
         (counts.under_way, counts.ended) = (counts.under_way - 1, counts.ended + 1);
+        ALL_UNDER_WAY.fetch_sub(1, Ordering::Relaxed);
         self.0.ended.notify_one();
     }
 }
@@ -129,6 +139,7 @@ impl Dials {
                 let mut counts = self.counts.lock();
                 if counts.needs_another() {
                     counts.under_way += 1;
+                    ALL_UNDER_WAY.fetch_add(1, Ordering::Relaxed);
                     return Ok(UnderWay(self));
                 }
             }
@@ -136,7 +147,9 @@ impl Dials {
             if let Some(connection) = self.idle.take() {
                 return Err(TakenOver::error(connection));
             }
-            Box::pin(sleep(HAND_OVER)).await;
+            if !self.counts.lock().speaks_http1 {
+                Box::pin(sleep(HAND_OVER)).await;
+            }
         }
     }
 
@@ -185,10 +198,12 @@ where
             let connection = dials.dial(connect).await?;
             let about = connect::Connection::connected(&connection);
             // Without a tunnel a proxy wants requests in a form of its own, which is left to reqwest.
-            if about.is_negotiated_h2() || about.is_proxied() {
+            let is_ours = !about.is_negotiated_h2() && !about.is_proxied();
+            dials.counts.lock().speaks_http1 = is_ours;
+            if !is_ours {
                 return Ok(connection);
             }
-            Err(TakenOver::error(Box::new(TokioIo::new(connection))))
+            Err(TakenOver::error(Connection { stream: Box::new(TokioIo::new(connection)), is_reused: false }))
         }
         .boxed()
     }

@@ -11,24 +11,31 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use http::{HeaderValue, Method, header};
+use http::Method;
 use hyper::{body::Incoming, client::conn::http1};
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf},
+    task::coop,
+};
 use url::Position;
 
-use crate::tls::{Stream, USER_AGENT};
+use crate::tls::Stream;
 
 /// Also the most that is read at once.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
+const MAX_HEADERS: usize = 256;
 /// hyper hands over one read at a time. A body that has arrived is read in one go, so that few are half read at once.
 const STEPS_A_TURN: usize = 12;
 
-pub type Connection = Box<dyn Stream>;
+pub struct Connection {
+    pub stream: Box<dyn Stream>,
+    pub is_reused: bool,
+}
 
 /// A connection whose answer has begun.
 pub struct Answering {
-    connection: Connection,
+    stream: Box<dyn Stream>,
     first_byte: Option<u8>,
     is_head: bool,
     /// hyper reads an answer only after it has written a request, so it is given one to write to nowhere.
@@ -36,12 +43,7 @@ pub struct Answering {
 }
 
 /// The types of the URL and the headers rule out line breaks, so nothing can be smuggled in.
-pub fn encode(mut request: reqwest::Request) -> Vec<u8> {
-    let length = request.body().and_then(reqwest::Body::as_bytes).map(<[u8]>::len);
-    let headers = request.headers_mut();
-    headers.entry(header::ACCEPT).or_insert(HeaderValue::from_static("*/*"));
-    headers.entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
-    headers.extend(length.map(|length| (header::CONTENT_LENGTH, length.into())));
+fn encode(request: &reqwest::Request) -> Vec<u8> {
     let (method, url) = (request.method().as_str(), request.url());
     let target = &url[Position::BeforePath..Position::AfterQuery];
     let start = [method, " ", target, " HTTP/1.1\r\nhost: ", super::authority(url)].map(str::as_bytes);
@@ -51,18 +53,22 @@ pub fn encode(mut request: reqwest::Request) -> Vec<u8> {
     start.into_iter().chain(fields).chain([b"\r\n\r\n", body]).collect::<Vec<_>>().concat()
 }
 
-pub async fn send(mut connection: Connection, request: Vec<u8>) -> io::Result<Answering> {
+/// Holds no borrow of the request, so that a caller with no more use for it can drop it.
+pub fn send(connection: Connection, request: &reqwest::Request) -> impl Future<Output = io::Result<Answering>> + use<> {
+    write_and_wait(connection.stream, encode(request), request.method() == Method::HEAD)
+}
+
+async fn write_and_wait(mut stream: Box<dyn Stream>, request: Vec<u8>, is_head: bool) -> io::Result<Answering> {
     // A service that refuses a body may answer and close before it is all written, so only reading can fail.
-    if connection.write_all(&request).await.is_ok() {
-        let _ = connection.flush().await;
+    if stream.write_all(&request).await.is_ok() {
+        let _ = stream.flush().await;
     }
-    let is_head = request.starts_with(b"HEAD ");
     drop(request);
-    let first_byte = connection.read_u8().await.map_err(|error| match error.kind() {
+    let first_byte = stream.read_u8().await.map_err(|error| match error.kind() {
         io::ErrorKind::UnexpectedEof => io::Error::other("it closed the connection with no answer"),
         _ => error,
     })?;
-    Ok(Answering { connection, first_byte: Some(first_byte), is_head, has_asked: false })
+    Ok(Answering { stream, first_byte: Some(first_byte), is_head, has_asked: false })
 }
 
 impl Answering {
@@ -75,8 +81,11 @@ impl Answering {
         if self.is_head {
             *request.method_mut() = Method::HEAD;
         }
-        let (mut sender, driver) =
-            http1::Builder::new().max_buf_size(MAX_HEAD_BYTES).handshake(TokioIo::new(self)).await?;
+        let (mut sender, driver) = http1::Builder::new()
+            .max_buf_size(MAX_HEAD_BYTES)
+            .max_headers(MAX_HEADERS)
+            .handshake(TokioIo::new(self))
+            .await?;
         let (head, mut driver) = (sender.send_request(request), Some(driver));
         let mut reading = pin!(async { hyper::Result::Ok(read(head.await?).await) });
         let mut step = |context: &mut Context| {
@@ -89,7 +98,12 @@ impl Answering {
             poll_fn(|context| (0..STEPS_A_TURN).map(|_| step(context)).find(Poll::is_ready).unwrap_or(Poll::Pending))
                 .await?;
         let parts = driver.filter(|_| sender.is_ready()).map(http1::Connection::into_parts);
-        Ok((output, parts.filter(|parts| parts.read_buf.is_empty()).map(|parts| parts.io.into_inner().connection)))
+        Ok((
+            output,
+            parts
+                .filter(|parts| parts.read_buf.is_empty())
+                .map(|parts| Connection { stream: parts.io.into_inner().stream, is_reused: true }),
+        ))
     }
 }
 
@@ -100,10 +114,13 @@ impl AsyncRead for Answering {
         }
         let first_byte = self.first_byte.take();
         buffer.put_slice(first_byte.as_slice());
-        match Pin::new(&mut self.connection).poll_read(context, buffer) {
-            Poll::Pending if first_byte.is_some() => Poll::Ready(Ok(())),
-            rest => rest,
+        let rest = Pin::new(&mut self.stream).poll_read(context, buffer);
+        // tokio gives a task so many reads a turn. Counting a large one as several keeps the turn short, also for
+        // bytes that never become a body, such as endless 1xx answers.
+        for _ in 0..buffer.filled().len() / 4096 {
+            let _ = coop::poll_proceed(context).map(|spent| spent.made_progress());
         }
+        if first_byte.is_some() && rest.is_pending() { Poll::Ready(Ok(())) } else { rest }
     }
 }
 

@@ -34,7 +34,7 @@ impl Idle {
     pub fn take(&self) -> Option<Connection> {
         let connections = &mut self.0.lock().connections;
         std::iter::from_fn(|| connections.pop_back()).find_map(|(mut connection, _)| {
-            unconstrained(connection.read_u8()).now_or_never().is_none().then_some(connection)
+            unconstrained(connection.stream.read_u8()).now_or_never().is_none().then_some(connection)
         })
     }
 
@@ -72,13 +72,13 @@ mod tests {
         let idle = Idle::default();
         let [mut quiet, closed, mut chatty] = [(); 3].map(|()| {
             let (ours, theirs) = duplex(64);
-            idle.keep(Box::new(ours));
+            idle.keep(Connection { stream: Box::new(ours), is_reused: true });
             theirs
         });
         drop(closed);
         chatty.write_all(b"HTTP/1.1 200 OK").await.unwrap();
         let mut taken = idle.take().unwrap();
-        taken.write_u8(7).await.unwrap();
+        taken.stream.write_u8(7).await.unwrap();
         assert_eq!(quiet.read_u8().await.unwrap(), 7);
 
         let kept_at = Instant::now();

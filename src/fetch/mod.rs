@@ -12,6 +12,8 @@ mod oauth;
 mod origins;
 pub mod redact;
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, Method};
@@ -30,6 +32,8 @@ pub struct Call {
     /// Keep only this much of the body.
     pub max_bytes: Option<usize>,
     pub deadline: Instant,
+    /// Whose share of the byte budget its body takes.
+    pub share: Arc<str>,
 }
 
 #[derive(Default)]

@@ -100,8 +100,17 @@ impl OAuth {
         // A short limit, so that an early refresh that hangs leaves its request time to use the old token.
         let deadline = deadline.min(asked + Duration::from_secs(10));
         let (url, headers, body) = (self.token_url.clone(), self.headers.clone(), Some(self.form.clone()));
-        let call =
-            Call { method: Method::POST, url, headers, body, public_only: false, max_bytes: Some(64 * 1024), deadline };
+        let share = super::authority(&url).into();
+        let call = Call {
+            method: Method::POST,
+            url,
+            headers,
+            body,
+            public_only: false,
+            max_bytes: Some(64 * 1024),
+            deadline,
+            share,
+        };
         let answer = web
             .call(call)
             .await

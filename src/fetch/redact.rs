@@ -47,6 +47,12 @@ impl Secrets {
                 answer.body = clean.into();
             }
         }
+        // `max_bytes` may have cut a secret short.
+        if answer.truncated {
+            let starts = self.0.iter().flat_map(|secret| (1..secret.len()).map(|end| &secret.as_bytes()[..end]));
+            let cut = starts.filter(|start| answer.body.ends_with(start)).map(<[u8]>::len).max().unwrap_or(0);
+            answer.body.truncate(answer.body.len() - cut);
+        }
     }
 }
 

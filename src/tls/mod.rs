@@ -48,7 +48,7 @@ pub fn client_config() -> Result<ClientConfig> {
 pub fn http_client() -> Result<reqwest::ClientBuilder> {
     let mut tls = client_config()?;
     tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    tls.resumption = Resumption::store(Arc::new(tickets::Tickets::default()));
+    tls.resumption = Resumption::store(tickets::TICKETS.clone());
     Ok(reqwest::Client::builder()
         .tls_backend_preconfigured(tls)
         .user_agent(USER_AGENT)

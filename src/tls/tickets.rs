@@ -1,9 +1,11 @@
 //! TLS sessions to resume. rustls keeps eight tickets a server and each is good once, so a burst of connections to one
 //! server would mostly verify its certificates anew.
 
-use std::collections::VecDeque;
+use std::{
+    collections::VecDeque,
+    sync::{Arc, LazyLock},
+};
 
-use hashlink::LruCache;
 use parking_lot::Mutex;
 use rustls::{
     NamedGroup,
@@ -11,32 +13,30 @@ use rustls::{
     pki_types::ServerName,
 };
 
-const SERVERS: usize = 128;
-const TICKETS_A_SERVER: usize = 64;
+/// Over all servers, since each holds a copy of a certificate chain, which may be 64 KiB.
+const MAX_TICKETS: usize = 512;
+
+pub static TICKETS: LazyLock<Arc<Tickets>> = LazyLock::new(|| {
+    Arc::new(Tickets { newest_first: Mutex::default(), the_rest: ClientSessionMemoryCache::new(1024) })
+});
 
 #[derive(Debug)]
 pub struct Tickets {
-    tickets: Mutex<LruCache<ServerName<'static>, VecDeque<Tls13ClientSessionValue>>>,
+    newest_first: Mutex<VecDeque<(ServerName<'static>, Tls13ClientSessionValue)>>,
     the_rest: ClientSessionMemoryCache,
-}
-
-impl Default for Tickets {
-    fn default() -> Self {
-        Self { tickets: Mutex::new(LruCache::new(SERVERS)), the_rest: ClientSessionMemoryCache::new(8 * SERVERS) }
-    }
 }
 
 impl ClientSessionStore for Tickets {
     fn insert_tls13_ticket(&self, server: ServerName<'static>, ticket: Tls13ClientSessionValue) {
-        let mut servers = self.tickets.lock();
-        let mut newest_first = servers.remove(&server).unwrap_or_default();
-        newest_first.truncate(TICKETS_A_SERVER - 1);
-        newest_first.push_front(ticket);
-        servers.insert(server, newest_first);
+        let mut tickets = self.newest_first.lock();
+        tickets.truncate(MAX_TICKETS - 1);
+        tickets.push_front((server, ticket));
     }
 
     fn take_tls13_ticket(&self, server: &ServerName<'static>) -> Option<Tls13ClientSessionValue> {
-        self.tickets.lock().get_mut(server)?.pop_front()
+        let mut tickets = self.newest_first.lock();
+        let index = tickets.iter().position(|(issuer, _)| issuer == server)?;
+        tickets.remove(index).map(|(_, ticket)| ticket)
     }
 
     fn set_kx_hint(&self, server: ServerName<'static>, group: NamedGroup) {

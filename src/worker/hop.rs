@@ -143,6 +143,7 @@ impl<'a> Hop<'a> {
             public_only,
             max_bytes: request.max_bytes,
             deadline,
+            share: self.share(),
         })
     }
 }

@@ -126,6 +126,29 @@ describeInBothModes('credentials', (deploy) => {
     assert.equal(world.refused, 0)
   })
 
+  test('an OAuth token is renewed before it expires, with the scope and the client in the body if so set', async (t) => {
+    const world = await carrier(t, 5)
+    const config = world.options.config.replace('oauth2 = {', 'oauth2 = { scope = "rates", client_auth = "body",')
+    const site = await deploy(t, { ...world.options, config, workers: 1 })
+    await site.fetch(world.requests('first', 1)[0])
+    const [expiry] = world.expiries.values()
+
+    await until('nine tenths of its life', () => Date.now() > expiry - 500)
+    await site.fetch(world.requests('second', 1)[0])
+
+    assert.deepEqual([world.issuer.calls.length, world.refused], [2, 0])
+    const [{ body, headers }] = world.issuer.calls
+    assert.deepEqual([...new URLSearchParams(body).keys()].sort(), ['client_id', 'client_secret', 'grant_type', 'scope'])
+    assert.equal(headers.authorization, undefined)
+  })
+
+  test('max_bytes cannot keep the start of an echoed secret', async (t) => {
+    const service = await webService(t, ({ headers }) => ({ status: 401, body: `bad key ${headers.authorization}` }))
+    const site = await deploy(t, withMapsCredential(service))
+
+    assert.equal((await site.fetch({ url: service.url(), credential: 'maps', max_bytes: 30 })).body, 'bad key ')
+  })
+
   test('50 requests on a revoked OAuth token cause one refresh a worker', async (t) => {
     const world = await carrier(t, 3600)
     const site = await deploy(t, world.options)

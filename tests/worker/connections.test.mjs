@@ -92,6 +92,42 @@ describeInBothModes('HTTP/1.1 connections', (deploy) => {
     assert.equal(service.sockets.length, 3)
   })
 
+  test('kept connections that died unseen cost no request, and do not open the breaker', async (t) => {
+    const answer = gate()
+    const service = await rawService(t, async (path, socket) => {
+      if (socket.isDead) return socket.resetAndDestroy()
+      await answer
+      // So that each later call meets a dead one.
+      socket.write(ok('ok', path.startsWith('/later') ? 'connection: close\r\n' : ''))
+    })
+    const site = await deploy(t)
+    const channels = await site.publish(times(40, (number) => ({ url: service.url(`/first/${number}`) })))
+    await until('the connections', () => service.sockets.length === 40)
+    answer.open()
+    await site.hinted(channels)
+
+    for (const socket of service.sockets) socket.isDead = true
+
+    for (let number = 0; number < 30; number++) assert.equal((await site.fetch({ url: service.url(`/later/${number}`) })).body, 'ok')
+  })
+
+  test('a redirect is followed whatever becomes of its body', async (t) => {
+    const bodies = { '/stalls': 'content-length: 9\r\n\r\n', '/garbled': 'content-encoding: gzip\r\ncontent-length: 5\r\n\r\nmoved' }
+    const service = await rawService(t, (path, socket) => socket.write(path in bodies ? `HTTP/1.1 302 Found\r\nlocation: /\r\n${bodies[path]}` : ok('ok')))
+    const site = await deploy(t)
+
+    for (const path of Object.keys(bodies)) assert.equal((await site.fetch({ url: service.url(path) })).body, 'ok', path)
+  })
+
+  test('a new TLS connection resumes the session of an earlier one', async (t) => {
+    const tls = await certificates()
+    const service = await webService(t, (call, { socket }) => ({ headers: { connection: 'close' }, json: socket.isSessionReused() }), { tls })
+    const site = await deploy(t, { env: { SSL_CERT_FILE: tls.caFile } })
+
+    assert.equal((await site.fetch({ url: service.url('/first') })).body, 'false')
+    assert.equal((await site.fetch({ url: service.url('/second') })).body, 'true')
+  })
+
   test('an https URL is never sent on a plain connection to the same port', async (t) => {
     const service = await webService(t)
     const site = await deploy(t)
@@ -103,11 +139,13 @@ describeInBothModes('HTTP/1.1 connections', (deploy) => {
     assert.deepEqual(service.calls.map(({ path }) => path), ['/plain'])
   })
 
-  test('a head of over 64 KiB is a bad_response', async (t) => {
-    const service = await rawService(t, (path, socket) => socket.write(ok('ok', `x-long: ${'x'.repeat(Number(path.slice(1)))}\r\n`)))
+  test('a head of over 64 KiB, and a switch of protocol, are a bad_response', async (t) => {
+    const cookies = (count) => ok('ok', `set-cookie: ${'x'.repeat(280)}\r\n`.repeat(count))
+    const answers = { '/long': cookies(200), '/longer': cookies(800), '/switch': 'HTTP/1.1 101 Switching\r\nupgrade: x\r\n\r\n' }
+    const service = await rawService(t, (path, socket) => socket.write(answers[path]))
     const site = await deploy(t)
 
-    assert.equal((await site.fetch({ url: service.url('/60000') })).body, 'ok')
-    assert.equal((await site.fetch({ url: service.url('/200000') })).error, 'bad_response')
+    assert.equal((await site.fetch({ url: service.url('/long') })).body, 'ok')
+    for (const path of ['/longer', '/switch']) assert.equal((await site.fetch({ url: service.url(path) })).error, 'bad_response', path)
   })
 })
