@@ -131,9 +131,6 @@ impl<'a> Hop<'a> {
             .clone()
             .filter(|_| self.keeps_method && self.is_home)
             .or_else(|| (method == Method::POST).then(String::new));
-        if body.as_ref().is_some_and(String::is_empty) {
-            headers.insert(header::CONTENT_LENGTH, 0.into());
-        }
         let public_only = request.public_only || grant.as_ref().is_some_and(|grant| !grant.private_networks);
         Ok(Call {
             method,

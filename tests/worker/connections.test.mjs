@@ -48,6 +48,17 @@ describeInBothModes('HTTP/1.1 connections', (deploy) => {
     assert.ok(service.calls.every(({ headers }) => headers.host === service.authority && headers.accept === '*/*'))
   })
 
+  test('a POST with no body states its length of 0 once, as it does over HTTP/2', async (t) => {
+    const tls = await certificates()
+    const site = await deploy(t, { env: { SSL_CERT_FILE: tls.caFile } })
+
+    for (const h2 of [false, true]) {
+      const service = await webService(t, ({ headers }) => `length ${headers['content-length']}`, { tls, h2 })
+      const record = await site.fetch({ url: service.url(), method: 'POST', idempotent: true })
+      assert.deepEqual([record.status, record.body], [200, 'length 0'])
+    }
+  })
+
   test('no more connections are opened than there are calls at once', async (t) => {
     let answer
     const service = await webService(t, () => answer)
