@@ -35,7 +35,7 @@ const HANDSHAKES: usize = 16;
 /// A new origin starts with these, and gains one for every four that end. Later ones can then resume a TLS session,
 /// or find that the origin speaks HTTP/2 and needs no more.
 const FIRST_HANDSHAKES: usize = 10;
-/// Pacing saves CPU when many origins are dialled at once. Below this many handshakes in all it would only delay calls.
+/// Pacing saves memory when many origins are dialled at once. Below this many handshakes in all it only delays calls.
 const UNPACED_HANDSHAKES: usize = 128;
 static ALL_UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
 /// A finished HTTP/2 dial takes a few turns of the event loop to reach the request that waits for it.

@@ -62,6 +62,11 @@ pub struct Tally {
 }
 
 impl App {
+    fn new(id: AppId, terms: Terms, tally: Arc<Tally>) -> Arc<Self> {
+        let rate = terms.quotas.map(|quotas| RateLimiter::direct(Quota::per_second(quotas.requests_a_second)));
+        Arc::new(Self { id, terms, rate, in_debt_until: 0.into(), tally })
+    }
+
     fn secrets(&self) -> impl Iterator<Item = &str> {
         let now = clock::now();
         self.terms.secrets.iter().filter(move |(_, until)| now < *until).map(|(secret, _)| secret.as_str())
@@ -144,10 +149,7 @@ pub type Outdated = HashMap<AppId, Close>;
 impl Apps {
     pub fn new(public_id: String, key: String, secret: String) -> Self {
         let terms = Terms { public_id, key, secrets: vec![(secret, Millis::MAX)], grant: None, quotas: None };
-        Self {
-            own: Arc::new(App { id: AppId::OWN, terms, rate: None, in_debt_until: 0.into(), tally: Arc::default() }),
-            hosted: RwLock::default(),
-        }
+        Self { own: App::new(AppId::OWN, terms, Arc::default()), hosted: RwLock::default() }
     }
 
     pub fn by_key(&self, key: &str) -> Option<Arc<App>> {
@@ -181,17 +183,7 @@ impl Apps {
             terms.secrets.retain(|(_, until)| now < *until);
             let app = match hosted.by_key.get(&terms.key) {
                 Some(app) if app.terms == terms => app.clone(),
-                before => {
-                    let rate =
-                        terms.quotas.map(|quotas| RateLimiter::direct(Quota::per_second(quotas.requests_a_second)));
-                    Arc::new(App {
-                        id,
-                        terms,
-                        rate,
-                        in_debt_until: 0.into(),
-                        tally: before.map(|app| app.tally.clone()).unwrap_or_default(),
-                    })
-                }
+                before => App::new(id, terms, before.map(|app| app.tally.clone()).unwrap_or_default()),
             };
             next.by_secret.extend(app.terms.secrets.iter().map(|(secret, _)| (Digest::of_text(secret), app.clone())));
             next.by_key.insert(app.terms.key.clone(), app);

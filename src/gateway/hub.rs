@@ -78,10 +78,13 @@ impl Hub {
         let bits = getrandom::u64().map_err(|_| NoRoom::Gateway)?;
         let id = SocketId((bits >> 32) as u32, bits as u32);
         let is_full = state.is_closing || state.listeners.len() >= self.max_listeners;
-        let held = app.hold_connection(Holder::Browser).ok_or(NoRoom::AppQuota);
-        let _held = held.and_then(|held| if is_full { Err(NoRoom::Gateway) } else { Ok(held) }).inspect_err(|_| {
-            METRICS.sockets_refused.inc();
-        })?;
+        let _held = match app.hold_connection(Holder::Browser) {
+            Some(held) if !is_full => held,
+            held => {
+                METRICS.sockets_refused.inc();
+                return Err(if held.is_none() { NoRoom::AppQuota } else { NoRoom::Gateway });
+            }
+        };
         let outbox = Arc::<Outbox>::default();
         state.listeners.insert(id, (app.id, outbox.clone()));
         Tally::count(&app.tally.connections, 1);

@@ -118,7 +118,7 @@ mod tests {
         for index in 0..MAX_CHANNELS + 10 {
             recent.remember((AppId::OWN, format!("cache-{index}").try_into().unwrap()), Some("frame".into()), true, 0);
         }
-        assert_eq!(recent.channels.len(), MAX_CHANNELS);
+        assert_eq!((recent.channels.len(), recent.bytes), (MAX_CHANNELS, 0));
         assert_eq!(recent.forget_old(LIFETIME - 1), Some(LIFETIME));
         assert_eq!(recent.forget_old(LIFETIME), None);
         assert_eq!((recent.channels.len(), recent.bytes), (0, 0));

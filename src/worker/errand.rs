@@ -83,10 +83,10 @@ impl<'a> Errand<'a> {
                     rate_limited,
                 });
             }
-            let from = hop.share();
+            let from = hop.share.clone();
             hop = hop.follow(&answer)?;
-            if hop.share() != from {
-                Box::pin(self.move_slot(&hop.share())).await?;
+            if hop.share != from {
+                Box::pin(self.move_slot(&hop.share)).await?;
             }
         }
         Err(Code::TooManyRedirects.because(format!("The service redirected more than {MAX_REDIRECTS} times")).into())

@@ -24,6 +24,7 @@ pub struct Hop<'a> {
     job: &'a Job,
     pub url: Cow<'a, Url>,
     pub host: Arc<str>,
+    pub share: Arc<str>,
     pub credential: Option<&'a Credential>,
     /// False once a redirect has turned a POST into a GET.
     keeps_method: bool,
@@ -50,6 +51,7 @@ impl<'a> Hop<'a> {
             job,
             url: Cow::Borrowed(url),
             host: job.host.clone(),
+            share: job.share.clone(),
             credential: credential.transpose()?,
             keeps_method: true,
             is_home: true,
@@ -72,15 +74,12 @@ impl<'a> Hop<'a> {
             return Err(Code::Blocked.because("The service redirected the request's body to another origin"));
         }
         let (host, credential) = (host_name(self.job.app(), Some(&url)), self.credential.filter(|_| is_home));
-        Ok(Self { job: self.job, url: Cow::Owned(url), host, credential, keeps_method, is_home })
+        let share = share_name(self.job.app(), &host);
+        Ok(Self { job: self.job, url: Cow::Owned(url), host, share, credential, keeps_method, is_home })
     }
 
     pub fn is_redirected(&self) -> bool {
         matches!(self.url, Cow::Owned(_))
-    }
-
-    pub fn share(&self) -> Arc<str> {
-        share_name(self.job.app(), &self.host)
     }
 
     pub fn caller(&self) -> Digest {
@@ -140,7 +139,7 @@ impl<'a> Hop<'a> {
             public_only,
             max_bytes: request.max_bytes,
             deadline,
-            share: self.share(),
+            share: self.share.clone(),
         })
     }
 }

@@ -119,7 +119,7 @@ impl Hosts {
     pub(super) fn get(&self, hop: &Hop) -> Arc<Host> {
         let mut known = self.known.lock();
         known.get(&hop.host).cloned().unwrap_or_else(|| {
-            let host = Arc::new(Host { name: hop.host.clone(), share: hop.share(), state: Mutex::default() });
+            let host = Arc::new(Host { name: hop.host.clone(), share: hop.share.clone(), state: Mutex::default() });
             known.insert(hop.host.clone(), host.clone());
             host
         })
