@@ -5,8 +5,8 @@ require "openssl"
 require "securerandom"
 
 %w[
-  version errors clock events configuration channel checks key request question record answer reply charset result
-  seal ledger wait pusher browser_connection transports client
+  version errors clock events configuration channel checks key request lookup record answer reply charset result
+  seal request_times wait pusher browser_connection transports client
 ].each { |name| require_relative "sidefetch/#{name}" }
 
 # Asks web services through the Sidefetch daemon, without waiting for them.

@@ -1,13 +1,13 @@
 # frozen_string_literal: true
 
 module Sidefetch
-  # The rule for which record answers a question. The daemon runs the same table of cases.
+  # The rule for which record answers a lookup. The daemon runs the same table of cases.
   class Answer
     RECENT_FAILURE_MS = 5000
 
-    def initialize(record, question, now)
+    def initialize(record, lookup, now)
       @record = record
-      @question = question
+      @lookup = lookup
       @now = now
     end
 
@@ -17,7 +17,7 @@ module Sidefetch
       return :stale if within_stale?
       return :last_error if refresh_just_failed?
 
-      @now >= @question.deadline ? :timeout : :pending
+      @now >= @lookup.deadline ? :timeout : :pending
     end
 
     def publish? = gets == :pending || (gets == :stale && !refresh_just_failed?)
@@ -34,18 +34,18 @@ module Sidefetch
 
     private
 
-    def current? = @record && (@record["fetched_at"] >= @question.asked_at || @now < fresh_until)
+    def current? = @record && (@record["fetched_at"] >= @lookup.asked_at || @now < fresh_until)
 
-    def within_stale? = @record&.ready? && @now < fresh_until + @question.stale_ms
+    def within_stale? = @record&.ready? && @now < fresh_until + @lookup.stale_ms
 
     def refresh_just_failed?
-      last_error && (last_error["at"] >= @question.asked_at || @now - last_error["at"] < RECENT_FAILURE_MS)
+      last_error && (last_error["at"] >= @lookup.asked_at || @now - last_error["at"] < RECENT_FAILURE_MS)
     end
 
     def last_error = @record&.[]("last_error")
 
     def fresh_until
-      ttl_ms = @question.ttl_ms if @record.ready?
+      ttl_ms = @lookup.ttl_ms if @record.ready?
       ttl_ms ? @record["fetched_at"] + ttl_ms : @record["fresh_until"]
     end
   end

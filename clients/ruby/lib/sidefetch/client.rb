@@ -23,7 +23,7 @@ module Sidefetch
     end
 
     def forget(request)
-      Wait.current&.ledger&.delete(request)
+      Wait.current&.request_times&.delete(request)
       Events.instrument("forget", digest: request.digest) { !request.fetchable? || @transport.forget(request) }
     end
 
@@ -49,9 +49,9 @@ module Sidefetch
     def ask_once(requests, wait, deadline)
       return {} if requests.empty?
 
-      questions = requests.map { |request| wait.question(request) }
-      replies = @transport.ask(questions, hold: [deadline - Clock.seconds, 0].max)
-      questions.zip(replies) { |question, reply| wait.note(question, reply) }
+      lookups = requests.map { |request| wait.lookup(request) }
+      replies = @transport.ask(lookups, hold: [deadline - Clock.seconds, 0].max)
+      lookups.zip(replies) { |lookup, reply| wait.note(lookup, reply) }
       requests.zip(replies).to_h
     end
 

@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
 %w[
-  sharing surroundings locals visitor skipped_filters hole fragment_view fragment placement poll helper page no_cookies
-  script
+  sharing page_context locals visitor skipped_filters hole fragment_view fragment placement poll helper page
+  no_cookies script
 ].each { |name| require_relative "holes/#{name}" }
 
 module Sidefetch

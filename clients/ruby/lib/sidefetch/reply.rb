@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module Sidefetch
-  # What a transport says to one question. +degraded+ means that an outage kept it from reading or publishing,
+  # What a transport says to one lookup. +degraded+ means that an outage kept it from reading or publishing,
   # so that no hint may come.
   Reply = Struct.new(:state, :record, :published, :degraded, keyword_init: true) do
     def self.failure(...) = new(state: :failed, record: Record.failure(...))

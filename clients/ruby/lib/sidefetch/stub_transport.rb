@@ -17,11 +17,11 @@ module Sidefetch
 
     def stub(pattern, reply) = @stubs.unshift([pattern, reply])
 
-    def ask(questions, **)
-      questions.map do |question|
-        reply = find(question.request.url)
-        published << question.message if question.may_publish
-        Reply.new(**reply.to_h, published: question.may_publish)
+    def ask(lookups, **)
+      lookups.map do |lookup|
+        reply = find(lookup.request.url)
+        published << lookup.message if lookup.may_publish
+        Reply.new(**reply.to_h, published: lookup.may_publish)
       end
     end
 

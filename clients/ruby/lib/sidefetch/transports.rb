@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module Sidefetch
-  # The ways to reach the daemon. Each has +ask(questions, hold:)+, which gives one Reply a question,
+  # The ways to reach the daemon. Each has +ask(lookups, hold:)+, which gives one Reply a lookup,
   # +forget(request)+, +hint(channel)+ and +flush(seconds)+. None raises or lingers because a service is down.
   module Transports
     FLUSH_SECONDS = 2

@@ -1,20 +1,20 @@
 # frozen_string_literal: true
 
 module Sidefetch
-  # What one action or one fragment is waiting for: its channel, its ledger, and whether anything is still missing.
+  # What one action or one fragment is waiting for: its channel, its requests, and whether anything is still missing.
   class Wait
     REPUBLISH_MS = 10_000
     TICKETS = Seal.new("sidefetch ticket")
 
     def self.current = Thread.current[:sidefetch_wait]
 
-    attr_reader :ledger
+    attr_reader :request_times
 
     # +republish+ lets a request go out again in case it was lost, which a poll that follows a hint must not do.
     def initialize(enclosing: nil, channel: nil, entries: {}, republish: enclosing.nil? || enclosing.republish?)
       @enclosing = enclosing
       @channel = channel
-      @ledger = Ledger.new(entries, enclosing: enclosing&.ledger)
+      @request_times = RequestTimes.new(entries, enclosing: enclosing&.request_times)
       @republish = republish
       @pending = @degraded = false
     end
@@ -40,24 +40,24 @@ module Sidefetch
       @degraded = true if degraded
     end
 
-    def question(request)
+    def lookup(request)
       now = Clock.unix_ms
-      asked_at, published_at = ledger[request]
-      Question.new(request:, channel: request.fields.fetch("channel") { channel },
-                   asked_at: request.fields["asked_at"] || asked_at || now,
-                   may_publish: published_at.nil? || (republish? && now - published_at >= REPUBLISH_MS))
+      asked_at, published_at = request_times[request]
+      Lookup.new(request:, channel: request.fields.fetch("channel") { channel },
+                 asked_at: request.fields["asked_at"] || asked_at || now,
+                 may_publish: published_at.nil? || (republish? && now - published_at >= REPUBLISH_MS))
     end
 
     # A hit starts no clock: if its record expires while the fragment waits for something else, it is asked for anew.
-    def note(question, reply)
-      return unless reply.pending? || reply.published || ledger[question.request]
+    def note(lookup, reply)
+      return unless reply.pending? || reply.published || request_times[lookup.request]
 
-      published_at = reply.published ? Clock.unix_ms : ledger[question.request]&.last
-      ledger.note(question.request, question.asked_at, published_at)
+      published_at = reply.published ? Clock.unix_ms : request_times[lookup.request]&.last
+      request_times.note(lookup.request, lookup.asked_at, published_at)
     end
 
     def ticket
-      TICKETS.close([channel, ledger.entries], expires_at: Seal.expiry)
+      TICKETS.close([channel, request_times.entries], expires_at: Seal.expiry)
     end
 
     # A ticket that does not open starts a new wait: it grants nothing, so there is nothing to refuse.
@@ -66,7 +66,7 @@ module Sidefetch
       return unless channel
 
       @channel = channel
-      ledger.entries.merge!(entries) { |_, known, _| known }
+      request_times.entries.merge!(entries) { |_, known, _| known }
     end
   end
 end

@@ -24,9 +24,9 @@ class FixturesTest < Minitest::Test
   end
 
   each_case("answers", "the same record answers as in the daemon") do |fixture|
-    question = Sidefetch::Wait.new.question(Sidefetch::Request.from(fixture["request"], url: "https://example.com/"))
+    lookup = Sidefetch::Wait.new.lookup(Sidefetch::Request.from(fixture["request"], url: "https://example.com/"))
     record = fixture["record"] && Sidefetch::Record.new(fixture["record"], "")
-    answer = Sidefetch::Answer.new(record, question, fixture["now"])
+    answer = Sidefetch::Answer.new(record, lookup, fixture["now"])
 
     assert_equal fixture.values_at("gets", "publish"), [answer.gets.name, answer.publish?]
   end

@@ -19,8 +19,8 @@ class WaitTest < Minitest::Test
 
   def two_minutes_after(state)
     wait = Sidefetch::Wait.new
-    wait.note(wait.question(REQUEST), Sidefetch::Reply.new(state:))
+    wait.note(wait.lookup(REQUEST), Sidefetch::Reply.new(state:))
     now = Sidefetch::Clock.unix_ms + 120_000
-    Sidefetch::Clock.stub(:unix_ms, now) { Sidefetch::Answer.new(nil, wait.question(REQUEST), now).gets }
+    Sidefetch::Clock.stub(:unix_ms, now) { Sidefetch::Answer.new(nil, wait.lookup(REQUEST), now).gets }
   end
 end

@@ -11,7 +11,7 @@ module Sidefetch
         @controller = controller
         @wait = wait
         @at_hand = at_hand
-        @surroundings = Surroundings.new(hole.surroundings)
+        @page_context = PageContext.new(hole.page_context)
       end
 
       def partial = @hole.partial
@@ -32,7 +32,7 @@ module Sidefetch
       # Returns the HTML, or nil while anything that it asked for is pending.
       def render
         Events.instrument("render", partial:) do |payload|
-          html = @surroundings.apply { @wait.during { Sharing.within(sharing) { content } } }
+          html = @page_context.apply { @wait.during { Sharing.within(sharing) { content } } }
           payload[:pending] = @wait.pending?
           html unless @wait.pending?
         end
@@ -49,7 +49,7 @@ module Sidefetch
       def render_error(error)
         report(error)
         result = Result.new(Reply.failure("render_failed", "The fragment could not be rendered"))
-        @surroundings.apply { last_resort(result) }
+        @page_context.apply { last_resort(result) }
       end
 
       private
@@ -90,12 +90,12 @@ module Sidefetch
 
       def default_failure(result) = view.render(partial: DEFAULT_FAILURE, locals: { result: })
 
-      def lookup_context = @lookup_context ||= @surroundings.lookup_context
+      def lookup_context = @lookup_context ||= @page_context.lookup_context
 
       # A view of its own, which has none of the page's instance variables.
       def view
         FragmentsController.view_context_class.new(lookup_context, {}, @controller).tap do |view|
-          view.sidefetch_surroundings = @surroundings
+          view.sidefetch_page_context = @page_context
         end
       end
     end

@@ -4,11 +4,11 @@ module Sidefetch
   module Holes
     # Hides from a fragment what differs between its page's request and a poll.
     module FragmentView
-      attr_writer :sidefetch_surroundings
+      attr_writer :sidefetch_page_context
 
       def params = ActionController::Parameters.new
 
-      def url_options = @sidefetch_surroundings ? @sidefetch_surroundings.url_options : super
+      def url_options = @sidefetch_page_context ? @sidefetch_page_context.url_options : super
 
       private
 

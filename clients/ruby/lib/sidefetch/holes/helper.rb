@@ -12,7 +12,7 @@ module Sidefetch
 
         hole = Hole.new(partial: Checks.label(:partial, partial), failure: failure && Checks.label(:failure, failure),
                         request: (Request.new(url, **options).fields unless no_url), locals: Locals.dump(locals),
-                        surroundings: Surroundings.of(self).to_h, public:)
+                        page_context: PageContext.of(self).to_h, public:)
         Placement.new(hole, self, sidefetch_wait, locals).render(tag, &placeholder)
       end
 

@@ -3,14 +3,18 @@
 module Sidefetch
   module Holes
     # All that is needed to render a fragment later. The page holds it as a sealed token, so the server keeps nothing.
-    Hole = Struct.new(:partial, :failure, :request, :locals, :surroundings, :public, :visitor, :skipped_filters,
+    Hole = Struct.new(:partial, :failure, :request, :locals, :page_context, :public, :visitor, :skipped_filters,
                       :expires_at, :channel, :asked, :rounds, keyword_init: true) do
       def self.seal = @seal ||= Seal.new("sidefetch hole 1")
 
       # Returns nil unless the token is ours, unaltered and in date.
-      def self.open(token) = seal.open(token)&.then { |fields| new(**fields.transform_keys(&:to_sym)) }
+      def self.open(token)
+        fields = seal.open(token)&.transform_keys(&:to_sym)
+        new(**fields.transform_keys(surroundings: :page_context)) if fields
+      end
 
-      def token = self.class.seal.close(to_h.compact, expires_at:)
+      # Cached pages hold tokens for long, so a field's name in them is fixed.
+      def token = self.class.seal.close(to_h.compact.transform_keys(page_context: :surroundings), expires_at:)
 
       def tie_to(controller)
         self.visitor = Visitor.new(controller).claim
@@ -20,9 +24,9 @@ module Sidefetch
 
       # A round is a render that asked for something new.
       def remember(wait)
-        self.rounds = rounds.to_i + 1 if wait.ledger.entries.size > asked.to_h.size
+        self.rounds = rounds.to_i + 1 if wait.request_times.entries.size > asked.to_h.size
         self.channel = wait.channel
-        self.asked = wait.ledger.entries
+        self.asked = wait.request_times.entries
       end
     end
   end

@@ -30,7 +30,7 @@ module Sidefetch
       # A cache would show an answer or a failure long after its ttl, and a private one to other visitors.
       def cached? = %i[cache response].include?(@shared_in)
 
-      # A public hole may be served much later and to anyone. It has no channel or ledger until its first poll.
+      # A public hole may be served much later and to anyone. It has no channel or times until its first poll.
       def element(tag, placeholder)
         unless @hole.public
           @hole.tie_to(@view.controller)

@@ -16,11 +16,11 @@ module Sidefetch
       end
 
       # memcached cannot hold a read until a key appears, so +hold+ is left to the caller's retries.
-      def ask(questions, **)
-        records = @store.read(questions.map(&:request))
-        questions.zip(records).map { |question, record| reply(question, record, degraded: false) }
+      def ask(lookups, **)
+        records = @store.read(lookups.map(&:request))
+        lookups.zip(records).map { |lookup, record| reply(lookup, record, degraded: false) }
       rescue Unavailable
-        questions.map { |question| reply(question, nil, degraded: true) }
+        lookups.map { |lookup| reply(lookup, nil, degraded: true) }
       end
 
       def forget(request)
@@ -42,13 +42,13 @@ module Sidefetch
 
       private
 
-      def reply(question, record, degraded:)
+      def reply(lookup, record, degraded:)
         now = Clock.unix_ms
-        answer = Answer.new(record, question, now)
-        return answer.reply(degraded:) unless answer.publish? && question.may_publish
+        answer = Answer.new(record, lookup, now)
+        return answer.reply(degraded:) unless answer.publish? && lookup.may_publish
 
-        expires_at = [question.deadline, now + SHORTEST_LIFE_MS].max
-        published = @publisher.publish(:request, question.message, expires_at:)
+        expires_at = [lookup.deadline, now + SHORTEST_LIFE_MS].max
+        published = @publisher.publish(:request, lookup.message, expires_at:)
         answer.reply(published:, degraded: degraded || !published)
       end
     end

@@ -19,12 +19,12 @@ module Sidefetch
       end
 
       # Whether to publish is said once a call, so the two kinds go apart. Holding one batch would delay the next.
-      def ask(questions, hold:)
-        batches = questions.group_by(&:may_publish).values.flat_map { |group| split(group) }
+      def ask(lookups, hold:)
+        batches = lookups.group_by(&:may_publish).values.flat_map { |group| split(group) }
         hold = batches.one? ? [hold, LONGEST_HOLD].min.round(3) : 0
         replies = {}.compare_by_identity
-        batches.each { |batch| batch.zip(fetch(batch, hold)) { |question, reply| replies[question] = reply } }
-        replies.values_at(*questions)
+        batches.each { |batch| batch.zip(fetch(batch, hold)) { |lookup, reply| replies[lookup] = reply } }
+        replies.values_at(*lookups)
       end
 
       def forget(request) = accepted?("/v1/forget", request.fields.compact)
@@ -35,22 +35,22 @@ module Sidefetch
 
       private
 
-      def split(questions)
-        questions.each_slice(BATCH).flat_map do |batch|
+      def split(lookups)
+        lookups.each_slice(BATCH).flat_map do |batch|
           fits = batch.one? || JSON.generate(batch.map(&:message)).bytesize <= BATCH_BYTES
           fits ? [batch] : batch.each_slice((batch.size + 1) / 2).flat_map { |half| split(half) }
         end
       end
 
-      def fetch(questions, hold)
-        publish = questions.first.may_publish
+      def fetch(lookups, hold)
+        publish = lookups.first.may_publish
         path = "/v1/fetch?publish=#{publish}#{"&wait=#{hold}" if hold.positive?}"
-        code, answer = post(path, questions.map(&:message), hold:)
+        code, answer = post(path, lookups.map(&:message), hold:)
         return answer.map { |fields| reply(fields, publish) } if code < 300
 
-        questions.map { Reply.failure("invalid_request", answer["message"]) }
+        lookups.map { Reply.failure("invalid_request", answer["message"]) }
       rescue Unavailable
-        questions.map { |question| Answer.new(nil, question, Clock.unix_ms).reply(degraded: true) }
+        lookups.map { |lookup| Answer.new(nil, lookup, Clock.unix_ms).reply(degraded: true) }
       end
 
       def reply(fields, publish)

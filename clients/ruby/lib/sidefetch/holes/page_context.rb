@@ -3,7 +3,7 @@
 module Sidefetch
   module Holes
     # What a fragment keeps of its page, so that a poll renders it as the page would have.
-    class Surroundings
+    class PageContext
       attr_reader :to_h
 
       def self.of(view)

@@ -4,8 +4,8 @@ module Sidefetch
   # When each request of a wait was first asked and last published. It travels in the token, and it is why an answer
   # that may not be cached, or a failure, ends a wait and does not start another fetch.
   #
-  # An entry is also written to the enclosing ledger, since a nested hole is made anew at each render of its parent.
-  class Ledger
+  # An entry is also written to the enclosing wait's, since a nested hole is made anew at each render of its parent.
+  class RequestTimes
     attr_reader :entries
 
     def initialize(entries = {}, enclosing: nil)

@@ -2,7 +2,7 @@
 
 module Sidefetch
   # A request as one page asks it: since when, on which channel, and whether it may be published now.
-  Question = Struct.new(:request, :channel, :asked_at, :may_publish, keyword_init: true) do
+  Lookup = Struct.new(:request, :channel, :asked_at, :may_publish, keyword_init: true) do
     def ttl_ms = request.fields["ttl"]&.*(1000)
 
     def stale_ms = request.fields.fetch("stale", 0) * 1000
