@@ -1,10 +1,14 @@
 //! Sidefetch takes slow calls to outside web services off a web app's threads.
 //!
-//! Imports point down this list of groups; `docs/architecture.md` explains each.
+//! Imports point down this list; `docs/architecture.md` explains each part.
 #![cfg_attr(test, allow(clippy::unwrap_used))]
+
+#[cfg(test)]
+mod checks;
 
 // Assembly
 pub mod cli;
+
 mod config;
 
 // Routes and pages
@@ -12,39 +16,25 @@ mod api;
 
 // The work
 mod accounts;
-mod fleet;
 mod gateway;
 mod worker;
 
-// What workers share through the store
-mod flight;
+// What processes share through a back end
+mod coordination;
 
 // Edges
-mod amqp;
+mod backend;
 mod fetch;
 mod hint;
-mod queue;
-mod store;
 
-// Pure rules, and figures
-mod metrics;
+// Pure rules
 mod policy;
 
-// Vocabulary and wire formats
-mod app;
-mod channel;
-mod clock;
-mod event;
-mod host;
-mod key;
-mod outage;
-mod pusher;
-mod record;
-mod request;
-mod secret;
-mod tls;
+// Figures and health
+mod ops;
 
-#[cfg(test)]
-mod fuzz;
-#[cfg(test)]
-mod testing;
+// Vocabulary and wire formats
+mod protocol;
+
+// Plumbing that knows nothing of the product
+mod base;

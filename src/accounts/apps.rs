@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use super::{Database, Result, new_id, now, refuse};
-use crate::{clock, host::Pattern, secret};
+use crate::{
+    base::{clock, secret},
+    protocol::host::Pattern,
+};
 
 pub const MAX_APPS_AN_OWNER: i64 = 20;
 const MAX_NAME_CHARS: usize = 60;

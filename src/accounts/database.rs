@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use url::Url;
 
 use super::Result;
-use crate::outage::Backoff;
+use crate::base::backoff::Backoff;
 
 /// In order. One that has been released is never edited, since its checksum is in users' databases.
 const MIGRATIONS: [(&str, &str); 1] = [("accounts", include_str!("../../migrations/0001_accounts.sql"))];

@@ -40,5 +40,5 @@ fn new_id() -> i64 {
 }
 
 fn now() -> i64 {
-    crate::clock::now() as i64
+    crate::base::clock::now() as i64
 }

@@ -2,9 +2,13 @@
 
 use std::time::Duration;
 
-pub use super::password::MIN_CHARS as MIN_PASSWORD_CHARS;
 use super::{Database, Result, new_id, now, password, refuse};
-use crate::{clock, key::Digest, secret};
+use crate::{
+    base::{clock, secret},
+    protocol::key::Digest,
+};
+
+pub use super::password::MIN_CHARS as MIN_PASSWORD_CHARS;
 
 const INVITATION_LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 const SPENT: &str = "This link has been used, or is more than a week old. Ask the operator for another.";

@@ -9,7 +9,7 @@ use tower_sessions::{
 };
 
 use super::{Database, Error, now};
-use crate::key::Digest;
+use crate::protocol::key::Digest;
 
 #[derive(Clone, Debug)]
 pub struct Sessions(pub Arc<Database>);

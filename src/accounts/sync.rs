@@ -15,14 +15,16 @@ use super::{
     usage::{Unsaved, day_of},
 };
 use crate::{
-    app::{AppId, Grant},
-    clock::{self, Millis},
+    base::clock::{self, Millis},
     gateway::{
         apps::{Apps, Quotas, Terms},
         hub::Hub,
     },
-    host::Pattern,
-    outage::Health,
+    ops::health::Health,
+    protocol::{
+        app::{AppId, Grant},
+        host::Pattern,
+    },
 };
 
 /// A change reaches every gateway within this time and one query.

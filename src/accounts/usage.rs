@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Database, Result};
-use crate::clock::Millis;
+use crate::base::clock::Millis;
 
 pub const DAY: Millis = 86_400_000;
 pub const COUNT_NAMES: [&str; 5] = ["requests", "queued", "events", "connections", "refused"];

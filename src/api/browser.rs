@@ -16,14 +16,13 @@ use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
 use super::{Api, Problem, server::Connection};
 use crate::{
-    channel::Channel,
     gateway::{
         apps::Tally,
         hub::{Listener, NoRoom},
         long_poll::{self, Cursor},
         socket::{self, Session},
     },
-    pusher::frame::Close,
+    protocol::{channel::Channel, pusher::frame::Close},
 };
 
 #[derive(Deserialize)]

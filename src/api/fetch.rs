@@ -18,14 +18,12 @@ use super::{
     question::{self, Question},
 };
 use crate::{
-    channel::Channel,
-    event::Event,
+    backend::store::Command,
     gateway::{
-        apps::{App, Holder, Tally},
+        apps::{App, Peer, Tally},
         long_poll::LONGEST_HOLD,
     },
-    request::MAX_BYTES,
-    store::Command,
+    protocol::{channel::Channel, event::Event, request::MAX_BYTES},
 };
 
 const MAX_REQUESTS: usize = 100;
@@ -59,7 +57,7 @@ pub async fn fetch(
         Tally::count(&app.tally.refused, questions.len());
         Problem::over_quota("this app has as many calls waiting as its quota of sockets")
     };
-    let _held = will_wait.then(|| app.hold_connection(Holder::WaitingCall).ok_or_else(over_quota)).transpose()?;
+    let _held = will_wait.then(|| app.hold_connection(Peer::WaitingCall).ok_or_else(over_quota)).transpose()?;
     if options.publish != Some(false) {
         question::publish(&api, &app, &questions).await?;
     }

@@ -11,10 +11,9 @@ use tokio::time::{sleep, timeout};
 
 use super::Api;
 use crate::{
-    app::AppId,
-    clock::{self, Millis},
-    key::Digest,
-    store::Version,
+    backend::store::Version,
+    base::clock::{self, Millis},
+    protocol::{app::AppId, key::Digest},
 };
 
 /// A request that RabbitMQ lost must not count against its app for ever.
@@ -24,7 +23,7 @@ const LONGEST: Duration = Duration::from_secs(600);
 pub struct InFlight(Mutex<HashMap<AppId, HashSet<Digest>>>);
 
 /// Counts against the app's quota until it is dropped.
-pub struct Place {
+pub struct Reservation {
     table: Arc<InFlight>,
     app: AppId,
     digest: Digest,
@@ -34,18 +33,18 @@ pub struct OverQuota;
 
 impl InFlight {
     /// `None` if that key is counted already.
-    pub fn enter(self: &Arc<Self>, app: AppId, digest: Digest, quota: usize) -> Result<Option<Place>, OverQuota> {
+    pub fn enter(self: &Arc<Self>, app: AppId, digest: Digest, quota: usize) -> Result<Option<Reservation>, OverQuota> {
         let mut apps = self.0.lock();
         let keys = apps.entry(app).or_default();
         if keys.len() >= quota && !keys.contains(&digest) {
             return Err(OverQuota);
         }
-        Ok(keys.insert(digest).then(|| Place { table: self.clone(), app, digest }))
+        Ok(keys.insert(digest).then(|| Reservation { table: self.clone(), app, digest }))
     }
 }
 
-impl Place {
-    /// Keeps the place until a new record is stored, or until no fetch is running and none can start.
+impl Reservation {
+    /// Keeps the reservation until a new record is stored, or until no fetch is running and none can start.
     pub fn keep(self, api: &Api, seen: Option<Version>, deadline: Millis) {
         let (store, watcher) = (api.store.clone(), api.watcher.clone());
         tokio::spawn(async move {
@@ -72,7 +71,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for Reservation {
     fn drop(&mut self) {
         let mut apps = self.table.0.lock();
         if apps.get_mut(&self.app).is_some_and(|keys| keys.remove(&self.digest) && keys.is_empty()) {

@@ -19,21 +19,21 @@ use axum::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub use self::{in_flight::InFlight, problem::Problem};
 use crate::{
-    flight::watcher::Watcher,
+    backend::{queue::Queue, store::StoreClient},
+    coordination::watcher::Watcher,
     gateway::{apps::Apps, hub::Hub},
-    hint::Outlet,
-    queue::Queue,
-    store::Store,
+    hint::outlet::Outlet,
 };
+
+pub use self::{in_flight::InFlight, problem::Problem};
 
 /// What a gateway's routes work with.
 pub struct Api {
     pub apps: Arc<Apps>,
     pub hub: Arc<Hub>,
     pub queue: Arc<dyn Queue>,
-    pub store: Store,
+    pub store: StoreClient,
     pub watcher: Watcher,
     pub in_flight: Arc<InFlight>,
     /// Reaches every gateway, this one included.

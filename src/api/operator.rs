@@ -15,22 +15,21 @@ use serde_json::json;
 
 use super::{Problem, assets, fetch::bearer, problem::through};
 use crate::{
-    clock,
-    fleet::Fleet,
-    metrics::METRICS,
-    queue::{Backlog, Queue},
-    secret,
+    backend::queue::{Backlog, Queue},
+    base::{clock, secret},
+    coordination::fleet::Fleet,
+    ops::metrics::METRICS,
 };
 
 /// Says what is missing, if anything is.
-pub type Readiness = Box<dyn Fn() -> Result<(), &'static str> + Send + Sync>;
+pub type Readiness = Box<dyn Fn() -> Result<(), String> + Send + Sync>;
 
 pub struct Operator {
     /// Without one, nobody gets in.
     pub secret: Option<String>,
     pub readiness: Readiness,
     pub queue: Arc<dyn Queue>,
-    pub fleet: Fleet,
+    pub fleet: Arc<Fleet>,
 }
 
 pub fn routes(operator: Arc<Operator>, with_dashboard: bool) -> Router {
@@ -40,15 +39,15 @@ pub fn routes(operator: Arc<Operator>, with_dashboard: bool) -> Router {
             .route("/dashboard", get(async || assets::page(include_str!("../../assets/dashboard.html"))))
             .route("/dashboard/data", get(dashboard_data));
     }
+    let ready = get(async |State(operator): State<Arc<Operator>>| {
+        (operator.readiness)().map(|()| "ready\n").map_err(Problem::unavailable)
+    });
     routes
         .route_layer(middleware::from_fn_with_state(operator.clone(), require_secret))
         .route("/healthz", get(async || "ok\n"))
-        .route(
-            "/readyz",
-            get(async |State(operator): State<Arc<Operator>>| {
-                (operator.readiness)().map(|()| "ready\n").map_err(Problem::unavailable)
-            }),
-        )
+        .route("/readyz", ready.clone())
+        // Kamal looks here.
+        .route("/up", ready)
         .with_state(operator)
 }
 
@@ -70,7 +69,7 @@ fn basic_password(headers: &HeaderMap) -> Option<String> {
 
 impl Operator {
     async fn backlog(&self) -> Option<Backlog> {
-        through("RabbitMQ", self.queue.backlog()).await.ok()
+        through(self.queue.name(), self.queue.backlog()).await.ok()
     }
 }
 

@@ -10,7 +10,7 @@ use axum::{
 };
 use serde_json::json;
 
-use crate::store::Unavailable;
+use crate::backend::store::Unavailable;
 
 /// How long a route waits for RabbitMQ, memcached or Pusher.
 const SERVICE_PATIENCE: Duration = Duration::from_secs(3);

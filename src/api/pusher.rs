@@ -15,11 +15,13 @@ use super::{
     problem::{read_body, through},
 };
 use crate::{
-    channel::Channel,
-    clock,
-    event::{Event, Trigger},
+    base::clock,
     gateway::apps::{App, Tally},
-    pusher::{MAX_CHANNELS, signature},
+    protocol::{
+        channel::Channel,
+        event::{Event, Trigger},
+        pusher::{MAX_CHANNELS, signature},
+    },
 };
 
 const MAX_BATCH: usize = 10;
@@ -70,11 +72,11 @@ pub async fn unsupported() -> Problem {
 async fn authenticate<T: DeserializeOwned>(api: &Api, id: &str, request: Request) -> Result<(Arc<App>, T), Problem> {
     let (head, body) = request.into_parts();
     let body = read_body(body, MAX_BODY_BYTES).await?;
-    let claim = signature::claim(head.uri.path(), head.uri.query().unwrap_or_default(), &body, clock::now() / 1000)
+    let signed = signature::parse(head.uri.path(), head.uri.query().unwrap_or_default(), &body, clock::now() / 1000)
         .map_err(Problem::unauthorized)?;
     let app = api
-        .unless_incomplete(api.apps.by_key(&claim.key))?
-        .filter(|app| app.terms.public_id == id && app.has_signed(&claim.text, &claim.signature));
+        .unless_incomplete(api.apps.by_key(&signed.key))?
+        .filter(|app| app.terms.public_id == id && app.has_signed(&signed.text, &signed.signature));
     let app = app.ok_or_else(|| Problem::unauthorized("the app id, key or signature is wrong"))?;
     Ok((app, serde_json::from_slice(&body).map_err(Problem::invalid_request)?))
 }
@@ -93,7 +95,7 @@ async fn publish(api: &Api, app: &App, triggers: Vec<Wire>) -> Result<Json<Value
         }));
     }
     super::fetch::spend(app, events.len())?;
-    through("RabbitMQ", try_join_all(events.chunks(MAX_CHANNELS).map(|some| api.events.send(some)))).await?;
+    through(api.events.name(), try_join_all(events.chunks(MAX_CHANNELS).map(|some| api.events.send(some)))).await?;
     Tally::count(&app.tally.events, events.len());
     Ok(Json(json!({})))
 }

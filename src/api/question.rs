@@ -9,14 +9,18 @@ use serde::Serialize;
 
 use super::{Api, Problem, problem::through};
 use crate::{
-    clock::{self, Millis},
+    backend::{
+        queue::{Message, QueueId},
+        store::{Item, Version},
+    },
+    base::clock::{self, Millis},
     gateway::apps::{App, Tally},
-    key::{Digest, Key},
     policy::answer::{Verdict, judge},
-    queue::{Message, Place},
-    record::{Code, Head, Record},
-    request::{Ask, Request},
-    store::{Item, Version},
+    protocol::{
+        key::{Digest, Key},
+        record::{Code, Head, Record},
+        request::{Ask, Request},
+    },
     worker::{host_name, share_name},
 };
 
@@ -61,8 +65,13 @@ impl Question {
     pub fn new(api: &Api, app: &App, body: Bytes) -> Result<Self, Problem> {
         let (request, now) = (Request::parse(&body).map_err(Problem::invalid_request)?, clock::now());
         let (digest, ask) = (Digest::of_request(app.id, &request), request.ask(now, clock::millis(api.timeout)));
-        let message =
-            Message { body, first_seen: Some(now), waits_for: None, grant: app.terms.grant.clone(), persistent: true };
+        let message = Message {
+            body,
+            first_seen: Some(now),
+            grant: app.terms.grant.clone(),
+            persistent: true,
+            ..Message::default()
+        };
         Ok(Self {
             message,
             url: request.url,
@@ -137,7 +146,7 @@ async fn queue_all(api: &Api, app: &App, wanted: &[&Question]) -> Result<(), Pro
     let mut places = Vec::new();
     for question in wanted {
         let share = || share_name(app.id, &host_name(app.id, question.url.parse().ok().as_ref()));
-        if !api.queue.has_room(&|| [share(), question.digest.to_string().into()]) {
+        if !api.queue.has_room(&share) {
             return Err(Problem::unavailable("the queue is full"));
         }
         if let Some(quotas) = app.terms.quotas {
@@ -150,8 +159,8 @@ async fn queue_all(api: &Api, app: &App, wanted: &[&Question]) -> Result<(), Pro
     }
     if !wanted.is_empty() {
         through(
-            "RabbitMQ",
-            try_join_all(wanted.iter().map(|question| api.queue.publish(Place::Requests, &question.message))),
+            api.queue.name(),
+            try_join_all(wanted.iter().map(|question| api.queue.publish(QueueId::Requests, &question.message))),
         )
         .await?;
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use clap::{Args, Subcommand, builder::BoolishValueParser, value_parser};
 
-use super::print;
+use super::output::print;
 use crate::{
     accounts::{
         self, Database,

@@ -16,14 +16,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::run::{Extras, Role, run_with};
+use super::{
+    output::print,
+    process::Role,
+    run::{Extras, run_with},
+};
 use crate::{
     api::{
         Api, Problem, assets,
         question::{self, Question},
         server,
     },
-    clock::{self, Millis},
+    base::clock::{self, Millis},
     config::Config,
     fetch::{Answer, Call, CallError, Web, authority, client},
 };
@@ -85,7 +89,7 @@ pub async fn run(mut config: Config) -> Result<()> {
     let routes =
         Router::new().route("/{visit}/{name}", get(async move |Path((visit, name))| service.sample(visit, name).await));
     tokio::spawn(server::serve(listener, routes, 256, CancellationToken::new()));
-    super::print(format!("Open http://{}/\n", config.gateway_address()?))?;
+    print(format!("Open http://{}/\n", config.gateway_address()?))?;
     run_with(&config, Role::Serve, &demo).await
 }
 

@@ -1,27 +1,26 @@
 //! `sidefetch doctor`: try each configured service as a worker or gateway would.
 
-use std::{io::ErrorKind, time::Duration};
+use std::{io::ErrorKind, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use lapin::uri::AMQPUri;
 use serde_json::json;
 use tokio::{net::TcpStream, time::timeout};
 
-use super::request::ask_gateway;
+use super::{output::print, request::ask_gateway};
 use crate::{
-    amqp::{Amqp, topology},
-    app::AppId,
-    clock,
-    config::{Config, settings::*},
-    event::Event,
-    hint::{Outlet, exchange::Exchange, pusher},
-    key::Digest,
-    store::{
-        Command, ITEM_BYTES, Reply, Store,
-        memcached::{self, Login, Memcached},
-        ring::Address,
+    backend::{
+        memcached::{
+            ring::Address,
+            store::{self, ITEM_BYTES, Login, Memcached},
+        },
+        rabbit::{bus::RabbitBus, client::Amqp, topology},
+        store::{Command, Reply, StoreClient},
     },
-    tls,
+    base::{clock, tls},
+    config::{Config, settings::*},
+    hint::{gateways::Gateways, outlet::Outlet, pusher},
+    protocol::{app::AppId, event::Event, key::Digest},
 };
 
 const PATIENCE: Duration = Duration::from_secs(8);
@@ -35,7 +34,7 @@ impl Report {
     async fn check(&mut self, what: &str, trying: impl Future<Output = Result<String>>) -> Result<()> {
         let outcome = timeout(PATIENCE, trying).await.unwrap_or_else(|_| Err(anyhow!("no answer in 8 s")));
         self.failures += usize::from(outcome.is_err());
-        super::print(
+        print(
             outcome.map_or_else(|cause| format!("FAIL  {what}: {cause:#}\n"), |seen| format!("ok    {what}: {seen}\n")),
         )
     }
@@ -43,8 +42,8 @@ impl Report {
 
 pub async fn run(config: &Config) -> Result<()> {
     let mut report = Report::default();
-    let mode = config.servers().map(|servers| {
-        if servers.is_some() {
+    let mode = config.backend().map(|choice| {
+        if choice.is_shared() {
             "RabbitMQ and memcached"
         } else {
             "no servers are set, so only `serve` and `demo` will run"
@@ -106,7 +105,7 @@ async fn accounts(config: &Config) -> Result<String> {
 }
 
 async fn rabbitmq(config: &Config, uri: &AMQPUri) -> Result<String> {
-    let amqp = std::sync::Arc::new(Amqp::new(uri, config.names.clone()));
+    let amqp = Arc::new(Amqp::new(uri, config.names.clone()));
     topology::declare(&amqp.consuming, &config.names).await.map_err(|cause| match cause.to_string() {
         text if text.contains("ACCESS_REFUSED") || text.contains("ACCESS-REFUSED") => {
             anyhow!("the user name or password is wrong, or the user lacks permission ({text})")
@@ -119,7 +118,7 @@ async fn rabbitmq(config: &Config, uri: &AMQPUri) -> Result<String> {
     let queue = topology::inspect(&amqp.consuming, &topology::requests(&config.names))
         .await?
         .context("the request queue is gone")?;
-    let sent = timeout(Duration::from_secs(3), hint(&Exchange(amqp.clone()))).await;
+    let sent = timeout(Duration::from_secs(3), hint(&Gateways(Arc::new(RabbitBus(amqp.clone()))))).await;
     sent.context("RabbitMQ is not taking messages, as in a memory or disk alarm")??;
     amqp.close().await;
     Ok(format!("workers consuming: {}, requests waiting: {}", queue.consumer_count(), queue.message_count()))
@@ -130,8 +129,8 @@ async fn hint(outlet: &dyn Outlet) -> Result<String> {
     Ok("took a hint".into())
 }
 
-async fn memcached_server(config: &Config, settings: &memcached::Settings, address: &Address) -> Result<String> {
-    memcached::connect(address, settings).await.map_err(|cause| match (cause.kind(), &settings.login) {
+async fn memcached_server(config: &Config, settings: &store::Settings, address: &Address) -> Result<String> {
+    store::connect(address, settings).await.map_err(|cause| match (cause.kind(), &settings.login) {
         (ErrorKind::PermissionDenied, Some(Login::MemCachier(..))) => {
             anyhow!("MEMCACHIER_USERNAME, MEMCACHIER_PASSWORD: {cause}")
         }
@@ -139,11 +138,11 @@ async fn memcached_server(config: &Config, settings: &memcached::Settings, addre
         (ErrorKind::ConnectionRefused, _) => MEMCACHE_SERVERS.wrong(cause),
         _ => anyhow!("MEMCACHE_SERVERS, MEMCACHE_TLS: {cause}"),
     })?;
-    let store = Store {
+    let store = StoreClient {
         names: config.names.clone(),
-        backend: Memcached::start(memcached::Settings { servers: vec![address.clone()], ..settings.clone() }),
+        backend: Memcached::start(store::Settings { servers: vec![address.clone()], ..settings.clone() }),
     };
-    let key = store.names.key("doctor", Digest::of_text(&crate::secret::random_hex::<8>()?));
+    let key = store.names.key("doctor", Digest::of_text(&crate::base::secret::random_hex::<8>()?));
     let put =
         Command::Put { key: key.clone(), value: vec![0; ITEM_BYTES].into(), over: None, until: clock::now() + 5000 };
     match store

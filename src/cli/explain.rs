@@ -4,19 +4,27 @@ use std::{fmt::Write, time::Duration};
 
 use anyhow::Result;
 
-use super::request::{RequestArgs, ask_gateway};
+use super::{
+    output::print,
+    request::{RequestArgs, ask_gateway},
+};
 use crate::{
-    amqp::Amqp,
-    app::AppId,
-    clock::{self, Millis},
+    backend::{
+        memcached::store::Memcached,
+        queue::Queue,
+        rabbit::{client::Amqp, queue::RabbitQueue},
+        store::StoreClient,
+    },
+    base::clock::{self, Millis},
     config::{Config, settings},
-    flight::{lease::Holder, pause},
-    key::Digest,
+    coordination::{lease::Holder, pause},
     policy::answer::{Verdict, judge},
-    queue::{Queue, rabbit::Rabbit},
-    record::{Head, Record},
-    request::Request,
-    store::{Store, memcached::Memcached},
+    protocol::{
+        app::AppId,
+        key::Digest,
+        record::{Head, Record},
+        request::Request,
+    },
     worker::host_name,
 };
 
@@ -29,7 +37,7 @@ pub async fn run(config: &Config, arguments: &RequestArgs) -> Result<()> {
         Some(memcached) => lines.extend(
             from_store(
                 config,
-                Store { names: config.names.clone(), backend: Memcached::start(memcached.clone()) },
+                StoreClient { names: config.names.clone(), backend: Memcached::start(memcached.clone()) },
                 &request,
                 digest,
             )
@@ -45,7 +53,7 @@ pub async fn run(config: &Config, arguments: &RequestArgs) -> Result<()> {
         }
     }
     if let Some(uri) = &config.amqp {
-        let backlog = Rabbit(Amqp::new(uri, config.names.clone()).into()).backlog().await;
+        let backlog = RabbitQueue(Amqp::new(uri, config.names.clone()).into()).backlog().await;
         lines.push((
             "backlog",
             backlog.map_or_else(
@@ -54,7 +62,7 @@ pub async fn run(config: &Config, arguments: &RequestArgs) -> Result<()> {
             ),
         ));
     }
-    super::print(lines.iter().fold(String::new(), |mut text, (name, line)| {
+    print(lines.iter().fold(String::new(), |mut text, (name, line)| {
         let _ = writeln!(text, "{name:<11}{line}");
         text
     }))
@@ -62,7 +70,7 @@ pub async fn run(config: &Config, arguments: &RequestArgs) -> Result<()> {
 
 async fn from_store(
     config: &Config,
-    store: Store,
+    store: StoreClient,
     request: &Request,
     digest: Digest,
 ) -> Result<Vec<(&'static str, String)>> {

@@ -3,7 +3,10 @@
 use anyhow::{Result, bail};
 use base64::prelude::*;
 
-use super::request::{RequestArgs, ask_gateway};
+use super::{
+    output::print,
+    request::{RequestArgs, ask_gateway},
+};
 use crate::config::Config;
 
 pub async fn run(config: &Config, arguments: &RequestArgs) -> Result<()> {
@@ -14,7 +17,7 @@ pub async fn run(config: &Config, arguments: &RequestArgs) -> Result<()> {
         reply = ask_gateway(config, "wait=25&publish=false", &request).await?;
     }
     let text = |name: &str| reply[name].as_str().unwrap_or_default();
-    super::print([text("body").as_bytes(), &BASE64_STANDARD.decode(text("body_base64"))?].concat())?;
+    print([text("body").as_bytes(), &BASE64_STANDARD.decode(text("body_base64"))?].concat())?;
     if reply["state"] == "failed" {
         bail!("{}: {}", text("error"), text("message"));
     }

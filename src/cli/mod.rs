@@ -6,8 +6,11 @@ mod doctor;
 mod explain;
 mod get;
 mod hosting;
+mod output;
+mod process;
 mod request;
 mod run;
+mod shutdown;
 mod wiring;
 
 use std::{io::IsTerminal, process::ExitCode};
@@ -16,7 +19,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
-use self::{request::RequestArgs, run::Role};
+use self::{output::print, process::Role, request::RequestArgs};
 use crate::{
     config::{Config, settings},
     fetch::dns::LOOKUPS_AT_ONCE,
@@ -103,14 +106,4 @@ fn start_logging(config: &Config) {
         lines.with_ansi(std::io::stderr().is_terminal()).boxed()
     };
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("sidefetch", config.log)).init();
-}
-
-/// Unlike `println!`, this does not panic when the reader has gone.
-fn print(output: impl AsRef<[u8]>) -> Result<()> {
-    use std::io::Write;
-    let mut stdout = std::io::stdout();
-    match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
 }

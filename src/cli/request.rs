@@ -4,9 +4,8 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::{Map, Value, json};
 
 use crate::{
+    base::{errors::root_cause, tls},
     config::{Config, settings},
-    outage::root_cause,
-    tls,
 };
 
 #[derive(clap::Args)]

@@ -1,50 +1,109 @@
-//! Choosing each edge from the settings, and handing each part only its own.
+//! Making each part of a process, and handing it only what it needs.
 
 use std::sync::Arc;
 
 use anyhow::Result;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
+use super::process::Role;
 use crate::{
-    amqp::Amqp,
+    api::{Api, operator::Operator},
+    backend::{
+        bus::{self, Topic},
+        choice::Backend,
+    },
     config::{Config, descriptors::Descriptors},
+    coordination::{fleet::Fleet, watcher::Watcher},
     fetch::{Web, client},
-    gateway::hub::Hub,
-    hint::{Outlet, exchange::Exchange, pusher::PusherApi},
-    queue::{self, Queue, rabbit::Rabbit},
-    store::{self, Backend, Store, memcached::Memcached},
+    gateway::{apps::Apps, hub::Hub},
+    hint::{gateways::Gateways, outlet::Outlet, pusher::PusherApi},
+    ops::health::Health,
     worker::{self, Worker},
 };
 
-pub struct Services {
-    /// Absent in embedded mode.
-    pub amqp: Option<Arc<Amqp>>,
-    pub queue: Arc<dyn Queue>,
-    pub store: Store,
+/// What the worker and the gateway of one process have in common.
+pub struct Parts {
+    pub backend: Backend,
     pub hub: Arc<Hub>,
-    pub events: Arc<dyn Outlet>,
-    pub own_hints: Arc<dyn Outlet>,
+    events: Arc<dyn Outlet>,
+    own_hints: Arc<dyn Outlet>,
+    /// Whether this process hears the bus's events.
+    subscription: Arc<Health>,
+    stopping: CancellationToken,
 }
 
-impl Services {
-    pub fn new(config: &Config, descriptors: &Descriptors) -> Result<Self> {
-        let (hub, servers) = (Arc::new(Hub::new(descriptors.sockets)), config.servers()?);
-        let amqp = servers.map(|(uri, _)| Arc::new(Amqp::new(uri, config.names.clone())));
-        let (queue, events): (Arc<dyn Queue>, Arc<dyn Outlet>) = match &amqp {
-            Some(amqp) => (Arc::new(Rabbit(amqp.clone())), Arc::new(Exchange(amqp.clone()))),
-            None => (Arc::new(queue::memory::Memory::new(config.queue_limit)), hub.clone()),
-        };
-        let backend: Arc<dyn Backend> = match servers {
-            Some((_, memcached)) => Memcached::start(memcached.clone()),
-            None => Arc::new(store::memory::Memory::new(config.store_size)),
-        };
+impl Parts {
+    pub fn new(
+        config: &Config,
+        backend: Backend,
+        descriptors: &Descriptors,
+        stopping: CancellationToken,
+    ) -> Result<Self> {
+        let events: Arc<dyn Outlet> = Arc::new(Gateways(backend.bus.clone()));
         let own_hints = match &config.pusher {
             Some(account) => Arc::new(PusherApi::new(account.clone())?),
             None => events.clone(),
         };
-        Ok(Self { amqp, queue, store: Store { names: config.names.clone(), backend }, hub, events, own_hints })
+        let (hub, subscription) = (Arc::new(Hub::new(descriptors.sockets)), Arc::new(Health::new(backend.bus.name())));
+        Ok(Self { backend, hub, events, own_hints, subscription, stopping })
     }
 
-    pub fn worker(&self, name: String, config: &Config, concurrency: usize, web: Arc<dyn Web>) -> Result<Arc<Worker>> {
+    pub fn api(&self, config: &Config, secret: String) -> Arc<Api> {
+        Arc::new(Api {
+            apps: Arc::new(Apps::new(config.app_id.clone(), config.key.clone(), secret)),
+            hub: self.hub.clone(),
+            queue: self.backend.queue.clone(),
+            store: self.backend.store.clone(),
+            watcher: Watcher::start(self.backend.store.clone()),
+            in_flight: Arc::default(),
+            events: self.events.clone(),
+            own_hints: self.own_hints.clone(),
+            timeout: config.timeout,
+            ping_after: config.ping_after,
+            stopping: self.stopping.clone(),
+        })
+    }
+
+    /// Never ends.
+    pub fn hear_events(&self) -> impl Future<Output = ()> + use<> {
+        let (bus, hub, subscription) = (self.backend.bus.clone(), self.hub.clone(), self.subscription.clone());
+        async move {
+            let hearer = hub.clone();
+            let subscribing =
+                bus::subscribe(&*bus, Topic::Events, &subscription, Arc::new(move |body| hearer.hear(body)));
+            tokio::join!(subscribing, hub.forget_old_events());
+        }
+    }
+
+    pub fn operator(
+        &self,
+        name: String,
+        role: Role,
+        secret: Option<String>,
+        worker: Option<Arc<Worker>>,
+    ) -> Arc<Operator> {
+        let (Backend { queue, store, .. }, stopping) = (self.backend.clone(), self.stopping.clone());
+        let (consumer, subscription) = (worker.clone(), (role != Role::Worker).then(|| self.subscription.clone()));
+        let readiness = Box::new(move || {
+            let is_cut_off = consumer.as_ref().is_some_and(|worker| !worker.is_consuming())
+                || subscription.as_ref().is_some_and(|health| !health.is_up());
+            if stopping.is_cancelled() {
+                Err("the process is stopping".into())
+            } else if !store.backend.health().is_up() {
+                Err(format!("{} is not answering", store.backend.name()))
+            } else if is_cut_off {
+                Err(format!("{} is not answering", queue.name()))
+            } else {
+                Ok(())
+            }
+        });
+        let sightings = Box::new(move || json!(worker.as_ref().map(|worker| worker.report()).unwrap_or_default()));
+        let fleet = Fleet::new(name, role.into(), sightings, self.backend.clone());
+        Arc::new(Operator { secret, readiness, queue: self.backend.queue.clone(), fleet })
+    }
+
+    pub fn worker(&self, name: &str, config: &Config, concurrency: usize, web: Arc<dyn Web>) -> Result<Arc<Worker>> {
         let file = config.file()?;
         let settings = worker::Settings {
             concurrency,
@@ -54,13 +113,13 @@ impl Services {
             credentials: file.credentials,
         };
         let edges = worker::Edges {
-            queue: self.queue.clone(),
-            store: self.store.clone(),
+            queue: self.backend.queue.clone(),
+            store: self.backend.store.clone(),
             web,
             own_hints: self.own_hints.clone(),
             hosted_hints: self.events.clone(),
         };
-        Ok(Worker::new(name, settings, edges))
+        Ok(Worker::new(name.into(), settings, edges))
     }
 }
 

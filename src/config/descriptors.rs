@@ -44,7 +44,7 @@ mod tests {
 
     #[test]
     fn the_shares_never_pass_the_limit() {
-        crate::testing::for_each_seed(2000, |random| {
+        crate::checks::support::for_each_seed(2000, |random| {
             let limit = random.usize(128..100_000);
             let shares = Descriptors::share(
                 limit,

@@ -13,10 +13,9 @@ use toml::Spanned;
 
 use super::values;
 use crate::{
-    app::AppId,
+    coordination::rate::SharedRate,
     fetch::credential::{ClientAuth, Credential, OAuth},
-    flight::rate::SharedRate,
-    host,
+    protocol::{app::AppId, host},
     worker::hosts::Rule,
 };
 

@@ -13,20 +13,24 @@ use lapin::uri::AMQPUri;
 use tracing::level_filters::LevelFilter;
 use url::Url;
 
-pub use self::file::File;
 use self::settings::*;
 use crate::{
     accounts::{Database, Location},
+    backend::{
+        choice::Choice,
+        memcached::{self, store::Login},
+    },
+    base::tls,
     hint::pusher::Account,
-    key::Namespace,
     policy::admission::MIN_CONCURRENCY,
-    store::memcached::{self, Login},
-    tls,
+    protocol::key::Namespace,
 };
+
+pub use self::file::File;
 
 pub struct Config {
     pub amqp: Option<AMQPUri>,
-    pub memcached: Option<memcached::Settings>,
+    pub memcached: Option<memcached::store::Settings>,
     pub pusher: Option<Account>,
     pub names: Namespace,
     pub listen: Option<SocketAddr>,
@@ -46,6 +50,7 @@ pub struct Config {
     /// Read only by commands that fetch, so that a gateway needs none of the credentials' variables.
     file: Option<String>,
     pub drain: Duration,
+    pub stops_with_stdin: bool,
     pub database: Option<Location>,
     pub is_sign_up_open: bool,
     pub queue_limit: usize,
@@ -77,6 +82,7 @@ impl Config {
             proxy: given.optional(PROXY, values::http_url)?,
             file: given.optional(CONFIG, values::text)?,
             drain: given.get(DRAIN, values::duration)?,
+            stops_with_stdin: given.get(STOP_WITH_STDIN, values::switch)?,
             database: given.optional(DATABASE_URL, str::parse)?,
             is_sign_up_open: given.get(SIGN_UP, values::either("open", "closed"))?,
             queue_limit: given.get(QUEUE_LIMIT, values::count(1..=10_000_000))?,
@@ -94,12 +100,12 @@ impl Config {
         self.database.as_ref().map(Database::open).transpose().map_err(|cause| DATABASE_URL.wrong(format!("{cause:#}")))
     }
 
-    /// Both servers, or `None` where neither is set.
-    pub fn servers(&self) -> Result<Option<(&AMQPUri, &memcached::Settings)>> {
+    pub fn backend(&self) -> Result<Choice> {
         let (set, missing) = match (&self.amqp, &self.memcached) {
+            (Some(uri), Some(memcached)) => return Ok(Choice::RabbitAndMemcached(uri.clone(), memcached.clone())),
+            (None, None) => return Ok(Choice::Embedded { queue_limit: self.queue_limit, store_size: self.store_size }),
             (Some(_), None) => (AMQP_URL, MEMCACHE_SERVERS),
             (None, Some(_)) => (MEMCACHE_SERVERS, AMQP_URL),
-            (amqp, memcached) => return Ok(amqp.as_ref().zip(memcached.as_ref())),
         };
         bail!(
             "{} is set but {} is not: set both, or neither to run `sidefetch serve` on its own queue and store",
@@ -124,7 +130,7 @@ impl Config {
     }
 }
 
-fn memcached_settings(given: &Given) -> Result<Option<memcached::Settings>> {
+fn memcached_settings(given: &Given) -> Result<Option<memcached::store::Settings>> {
     let Some(servers) = given.optional(MEMCACHE_SERVERS, values::servers)? else { return Ok(None) };
     let pair = |user: Setting, password: Setting| {
         let incomplete = anyhow::anyhow!("{} and {} go together: set both", user.name(), password.name());
@@ -138,7 +144,7 @@ fn memcached_settings(given: &Given) -> Result<Option<memcached::Settings>> {
     let memcachier =
         pair(MEMCACHIER_USERNAME, MEMCACHIER_PASSWORD)?.map(|(user, password)| Login::MemCachier(user, password));
     let tls = given.get(MEMCACHE_TLS, values::switch)?.then(tls::client_config).transpose()?;
-    Ok(Some(memcached::Settings {
+    Ok(Some(memcached::store::Settings {
         servers,
         login: stock.or(memcachier),
         tls: tls.map(|config| Arc::new(config).into()),

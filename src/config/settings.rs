@@ -55,6 +55,7 @@ settings! {
         PROXY: ["SIDEFETCH_PROXY"], "Fetch through this HTTP proxy";
         CONFIG: ["SIDEFETCH_CONFIG"], "TOML file of hosts and credentials";
         DRAIN: ["SIDEFETCH_DRAIN"] = "25s", "How long running fetches get after SIGTERM";
+        STOP_WITH_STDIN: ["SIDEFETCH_STOP_WITH_STDIN"] = "false", "Stop when standard input ends, as it does when a parent that holds it dies";
     }
     "Hosted apps" {
         DATABASE_URL: ["SIDEFETCH_DATABASE_URL"], "Serve many apps, with their accounts in this SQLite file or postgres:// database";
@@ -122,9 +123,13 @@ mod tests {
     fn the_manual_has_every_setting_with_its_default() {
         let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/docs/configuration.md")).unwrap();
         for setting in super::ALL.iter().flat_map(|(_, settings)| *settings) {
-            let row =
-                manual.lines().find(|line| line.starts_with('|') && line.contains(&format!("`{}`", setting.name())));
-            assert!(row.is_some_and(|row| row.contains(setting.default.unwrap_or_default())), "{}", setting.name());
+            let row = manual.lines().find(|line| {
+                line.split('|').nth(1).is_some_and(|names| names.contains(&format!("`{}`", setting.name())))
+            });
+            let default =
+                row.unwrap_or_else(|| panic!("no row for {}", setting.name())).split('|').nth(2).unwrap().trim();
+            let expected = setting.default.map(|value| format!("`{value}`"));
+            assert!(expected.is_none_or(|expected| expected == default), "{}", setting.name());
         }
     }
 }

@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use lapin::uri::AMQPUri;
 use url::Url;
 
-use crate::store::ring::Address;
+use crate::backend::memcached::ring::Address;
 
 type Parsed<T> = Result<T, String>;
 

@@ -19,7 +19,7 @@ use super::{
     budget::{Budget, FREE_BYTES},
     is_redirect,
 };
-use crate::{outage::root_cause, record::Code};
+use crate::{base::errors::root_cause, protocol::record::Code};
 
 /// What is read before other requests get a turn, since decrypting and decompressing are done on the event loop.
 const SLICE: usize = 512 * 1024;

@@ -12,7 +12,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 
-use crate::metrics::METRICS;
+use crate::ops::metrics::METRICS;
 
 /// Each body gets this much without asking.
 pub const FREE_BYTES: usize = 64 * 1024;
@@ -154,7 +154,7 @@ mod tests {
 
     #[test]
     fn bodies_always_finish_and_pass_the_limit_by_one_at_most() {
-        crate::testing::for_each_seed(200, |random| {
+        crate::checks::support::for_each_seed(200, |random| {
             let budget = Arc::new(Budget::new(100));
             let mut bodies: Vec<_> =
                 (0..30).map(|_| (budget.claim(&random.u8(..4).to_string()), random.usize(1..60))).collect();

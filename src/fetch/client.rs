@@ -19,9 +19,11 @@ use super::{
     origins::Origins,
 };
 use crate::{
-    outage::{causes, root_cause},
-    record::Code,
-    tls,
+    base::{
+        errors::{causes, root_cause},
+        tls,
+    },
+    protocol::record::Code,
 };
 
 #[derive(Clone)]

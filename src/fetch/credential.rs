@@ -5,9 +5,10 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderValue, header};
 use url::{Origin, Url, form_urlencoded};
 
-pub use super::oauth::{ClientAuth, OAuth};
 use super::{Answer, Call, Web, redact::Secrets};
-use crate::{app::AppId, record::Failure};
+use crate::protocol::{app::AppId, record::Failure};
+
+pub use super::oauth::{ClientAuth, OAuth};
 
 #[derive(Default)]
 pub struct Credential {

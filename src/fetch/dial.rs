@@ -26,7 +26,7 @@ use tokio::{
 use tower::{BoxError, Service, ServiceExt};
 
 use super::{http1::Connection, idle::Idle};
-use crate::outage::causes;
+use crate::base::errors::causes;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Handshakes with one origin at once, or an eighth of those wanted if that is more. A handshake

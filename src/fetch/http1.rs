@@ -20,7 +20,7 @@ use tokio::{
 };
 use url::Position;
 
-use crate::tls::Stream;
+use crate::base::tls::Stream;
 
 /// Also the most that is read at once.
 const MAX_HEAD_BYTES: usize = 64 * 1024;

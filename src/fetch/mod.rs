@@ -20,7 +20,7 @@ use http::{HeaderMap, Method};
 use tokio::time::Instant;
 use url::Url;
 
-use crate::record::Failure;
+use crate::protocol::record::Failure;
 
 pub struct Call {
     pub method: Method,

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 use url::{Url, form_urlencoded};
 
 use super::{Call, Web};
-use crate::record::{Code, Failure};
+use crate::protocol::record::{Code, Failure};
 
 const USUAL_LIFETIME: Duration = Duration::from_secs(3600);
 const LONGEST_LIFETIME: f64 = 30.0 * 86_400.0;

@@ -13,11 +13,15 @@ use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use parking_lot::RwLock;
 
 use crate::{
-    app::{AppId, Grant},
-    clock::{self, Millis},
-    key::Digest,
-    pusher::{frame::Close, signature},
-    secret,
+    base::{
+        clock::{self, Millis},
+        secret,
+    },
+    protocol::{
+        app::{AppId, Grant},
+        key::Digest,
+        pusher::{frame::Close, signature},
+    },
 };
 
 /// Everything about an app that its owner or the operator can change.
@@ -52,7 +56,7 @@ pub struct App {
 
 #[derive(Default)]
 pub struct Tally {
-    /// By `Holder`.
+    /// By `Peer`.
     held: [AtomicUsize; 2],
     pub requests: AtomicU64,
     pub queued: AtomicU64,
@@ -94,22 +98,21 @@ impl App {
     }
 
     /// `None` at the app's quota of sockets.
-    pub fn hold_connection(&self, holder: Holder) -> Option<Held> {
-        let before = self.tally.held[holder as usize].fetch_add(1, Ordering::Relaxed);
-        Some(Held(self.tally.clone(), holder))
-            .filter(|_| self.terms.quotas.is_none_or(|quotas| before < quotas.sockets))
+    pub fn hold_connection(&self, peer: Peer) -> Option<Held> {
+        let before = self.tally.held[peer as usize].fetch_add(1, Ordering::Relaxed);
+        Some(Held(self.tally.clone(), peer)).filter(|_| self.terms.quotas.is_none_or(|quotas| before < quotas.sockets))
     }
 }
 
 /// Each gets the whole quota of sockets, so that an app's visitors cannot crowd out its servers.
 #[derive(Clone, Copy)]
-pub enum Holder {
+pub enum Peer {
     Browser,
     WaitingCall,
 }
 
 /// Counts against its app's quota until it is dropped.
-pub struct Held(Arc<Tally>, Holder);
+pub struct Held(Arc<Tally>, Peer);
 
 impl Drop for Held {
     fn drop(&mut self) {

@@ -6,27 +6,25 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};
 use tokio_tungstenite::tungstenite::Utf8Bytes;
 
 use super::{
-    apps::{App, Held, Holder, Outdated, Tally},
+    apps::{App, Held, Outdated, Peer, Tally},
     outbox::Outbox,
-    recent::{Cursor, Recent},
+    recent::{AppChannel, Cursor, Recent},
 };
 use crate::{
-    app::AppId,
-    channel::Channel,
-    clock,
-    event::{Event, HINT_NAME},
-    hint::Outlet,
-    metrics::METRICS,
-    pusher::frame::{self, Close},
+    base::clock,
+    ops::metrics::METRICS,
+    protocol::{
+        app::AppId,
+        channel::Channel,
+        event::{Event, HINT_NAME},
+        pusher::frame::{self, Close},
+    },
 };
-
-pub type Topic = (AppId, Channel);
 
 pub struct Hub {
     state: Mutex<State>,
@@ -38,7 +36,7 @@ pub struct Hub {
 #[derive(Default)]
 struct State {
     listeners: HashMap<SocketId, (AppId, Arc<Outbox>)>,
-    channels: HashMap<Topic, HashMap<SocketId, Arc<Outbox>>>,
+    channels: HashMap<AppChannel, HashMap<SocketId, Arc<Outbox>>>,
     recent: Recent,
     is_closing: bool,
 }
@@ -78,7 +76,7 @@ impl Hub {
         let bits = getrandom::u64().map_err(|_| NoRoom::Gateway)?;
         let id = SocketId((bits >> 32) as u32, bits as u32);
         let is_full = state.is_closing || state.listeners.len() >= self.max_listeners;
-        let _held = match app.hold_connection(Holder::Browser) {
+        let _held = match app.hold_connection(Peer::Browser) {
             Some(held) if !is_full => held,
             held => {
                 METRICS.sockets_refused.inc();
@@ -92,13 +90,24 @@ impl Hub {
         Ok(Listener { hub: self.clone(), app, id, outbox, channels: Vec::new(), _held })
     }
 
-    pub fn deliver(&self, event: &Event) {
-        let (topic, frame) = (
+    /// Takes a message from the bus.
+    pub fn hear(&self, body: &[u8]) {
+        match serde_json::from_slice(body) {
+            Ok(event) => self.deliver(&event),
+            Err(_) => tracing::warn!(
+                bytes = body.len(),
+                "ignored a message on the hint exchange: it must be JSON with a legal `channel`"
+            ),
+        }
+    }
+
+    fn deliver(&self, event: &Event) {
+        let (app_channel, frame) = (
             (event.app, event.channel.clone()),
             Utf8Bytes::from(frame::event(event.name(), &event.channel, event.data())),
         );
         let mut state = self.state.lock();
-        for (id, outbox) in state.channels.get(&topic).into_iter().flatten() {
+        for (id, outbox) in state.channels.get(&app_channel).into_iter().flatten() {
             if event.excluded_socket().is_none_or(|excluded| excluded != id.to_string()) {
                 outbox.push(frame.clone());
                 METRICS.deliveries.inc();
@@ -106,7 +115,7 @@ impl Hub {
         }
         let (is_hint, is_cache) = (event.name() == HINT_NAME, event.channel.is_cache());
         if is_hint || is_cache {
-            state.recent.remember(topic, is_cache.then_some(frame), is_hint, clock::now());
+            state.recent.remember(app_channel, is_cache.then_some(frame), is_hint, clock::now());
             self.remembered_something.notify_one();
         }
     }
@@ -151,33 +160,21 @@ impl Hub {
     }
 }
 
-/// In embedded mode events go straight to the hub.
-impl Outlet for Hub {
-    fn send<'a>(&'a self, events: &'a [Event]) -> BoxFuture<'a, anyhow::Result<()>> {
-        events.iter().for_each(|event| self.deliver(event));
-        std::future::ready(Ok(())).boxed()
-    }
-
-    fn name(&self) -> &'static str {
-        "the embedded gateway"
-    }
-}
-
 impl Listener {
     /// Subscribing and the replay are one step, so that no event falls between them or comes twice.
     pub fn subscribe(&mut self, channel: Channel) {
-        let (topic, mut state) = ((self.app.id, channel.clone()), self.hub.state.lock());
+        let (app_channel, mut state) = ((self.app.id, channel.clone()), self.hub.state.lock());
         self.outbox.push(frame::subscribed(&channel));
         if channel.is_cache() {
             self.outbox.push(
                 state
                     .recent
-                    .get(&topic)
-                    .and_then(|memory| memory.frame.clone())
+                    .get(&app_channel)
+                    .and_then(|last| last.frame.clone())
                     .unwrap_or_else(|| frame::cache_miss(&channel).into()),
             );
         }
-        if state.channels.entry(topic).or_default().insert(self.id, self.outbox.clone()).is_none() {
+        if state.channels.entry(app_channel).or_default().insert(self.id, self.outbox.clone()).is_none() {
             self.channels.push(channel);
         }
         METRICS.channels.set(state.channels.len() as i64);
@@ -189,19 +186,13 @@ impl Listener {
     }
 
     pub fn cursor(&self, channel: &Channel) -> Cursor {
-        self.hub
-            .state
-            .lock()
-            .recent
-            .get(&(self.app.id, channel.clone()))
-            .map(|memory| memory.cursor)
-            .unwrap_or_default()
+        self.hub.state.lock().recent.get(&(self.app.id, channel.clone())).map(|last| last.cursor).unwrap_or_default()
     }
 }
 
 impl State {
-    fn leave(&mut self, topic: Topic, id: SocketId) {
-        if let Entry::Occupied(mut subscribers) = self.channels.entry(topic) {
+    fn leave(&mut self, app_channel: AppChannel, id: SocketId) {
+        if let Entry::Occupied(mut subscribers) = self.channels.entry(app_channel) {
             subscribers.get_mut().remove(&id);
             if subscribers.get().is_empty() {
                 subscribers.remove();

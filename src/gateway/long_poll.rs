@@ -3,8 +3,9 @@
 use std::{future::poll_fn, task::Poll, time::Duration};
 
 use super::hub::Listener;
+use crate::protocol::channel::Channel;
+
 pub use super::recent::Cursor;
-use crate::channel::Channel;
 
 /// Under the 30 s in which Heroku's router wants a first byte.
 pub const LONGEST_HOLD: Duration = Duration::from_secs(25);

@@ -6,7 +6,7 @@ use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 use tokio_tungstenite::tungstenite::Utf8Bytes;
 
-use crate::{metrics::METRICS, pusher::frame::Close};
+use crate::{ops::metrics::METRICS, protocol::pusher::frame::Close};
 
 const MAX_BYTES: usize = 256 * 1024;
 

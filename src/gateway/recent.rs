@@ -5,11 +5,13 @@ use std::{fmt, str::FromStr};
 use hashlink::LinkedHashMap;
 use tokio_tungstenite::tungstenite::Utf8Bytes;
 
-use super::hub::Topic;
 use crate::{
-    clock::{Millis, SKEW},
-    metrics::METRICS,
+    base::clock::{Millis, SKEW},
+    ops::metrics::METRICS,
+    protocol::{app::AppId, channel::Channel},
 };
+
+pub type AppChannel = (AppId, Channel);
 
 const LIFETIME: Millis = 120_000;
 const MAX_CHANNELS: usize = 100_000;
@@ -51,14 +53,14 @@ impl FromStr for Cursor {
 }
 
 #[derive(Default)]
-pub struct Memory {
+pub struct LastEvent {
     /// Only on a cache channel.
     pub frame: Option<Utf8Bytes>,
     pub cursor: Cursor,
     until: Millis,
 }
 
-impl Memory {
+impl LastEvent {
     fn bytes(&self) -> usize {
         self.frame.as_ref().map(|frame| frame.len()).filter(|bytes| *bytes > HINT_BYTES).unwrap_or(0)
     }
@@ -67,27 +69,27 @@ impl Memory {
 /// The oldest first.
 #[derive(Default)]
 pub struct Recent {
-    channels: LinkedHashMap<Topic, Memory>,
+    channels: LinkedHashMap<AppChannel, LastEvent>,
     bytes: usize,
 }
 
 impl Recent {
-    pub fn get(&self, topic: &Topic) -> Option<&Memory> {
-        self.channels.get(topic)
+    pub fn get(&self, app_channel: &AppChannel) -> Option<&LastEvent> {
+        self.channels.get(app_channel)
     }
 
-    pub fn remember(&mut self, topic: Topic, frame: Option<Utf8Bytes>, is_hint: bool, now: Millis) {
-        let memory = match self.channels.to_back(&topic) {
-            Some(memory) => memory,
-            None => self.channels.entry(topic).or_insert_with(Memory::default),
+    pub fn remember(&mut self, app_channel: AppChannel, frame: Option<Utf8Bytes>, is_hint: bool, now: Millis) {
+        let last = match self.channels.to_back(&app_channel) {
+            Some(last) => last,
+            None => self.channels.entry(app_channel).or_insert_with(LastEvent::default),
         };
-        self.bytes -= memory.bytes();
-        let cursor = if is_hint { Cursor { hints: memory.cursor.hints + 1, at: now } } else { memory.cursor };
-        *memory = Memory { frame, cursor, until: now + LIFETIME };
-        if self.bytes + memory.bytes() > MAX_BYTES {
-            memory.frame = None;
+        self.bytes -= last.bytes();
+        let cursor = if is_hint { Cursor { hints: last.cursor.hints + 1, at: now } } else { last.cursor };
+        *last = LastEvent { frame, cursor, until: now + LIFETIME };
+        if self.bytes + last.bytes() > MAX_BYTES {
+            last.frame = None;
         }
-        self.bytes += memory.bytes();
+        self.bytes += last.bytes();
         self.forget_old(now);
     }
 
@@ -110,7 +112,6 @@ impl Recent {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::app::AppId;
 
     #[test]
     fn one_use_channels_are_bounded_and_then_forgotten() {
@@ -118,27 +119,30 @@ mod tests {
         for index in 0..MAX_CHANNELS + 10 {
             recent.remember((AppId::OWN, format!("cache-{index}").try_into().unwrap()), Some("frame".into()), true, 0);
         }
-        assert_eq!((recent.channels.len(), recent.bytes), (MAX_CHANNELS, 0));
+        assert_eq!(recent.channels.len(), MAX_CHANNELS);
+        let is_kept = |name: &str| recent.get(&(AppId::OWN, name.to_owned().try_into().unwrap())).is_some();
+        assert_eq!(["cache-9", "cache-10"].map(is_kept), [false, true]);
         assert_eq!(recent.forget_old(LIFETIME - 1), Some(LIFETIME));
         assert_eq!(recent.forget_old(LIFETIME), None);
-        assert_eq!((recent.channels.len(), recent.bytes), (0, 0));
+        assert!(recent.channels.is_empty());
     }
 
     #[test]
     fn large_events_are_bounded_and_push_out_no_hint() {
-        let topic = |name: String| (AppId::OWN, name.try_into().unwrap());
+        let app_channel = |name: String| (AppId::OWN, name.try_into().unwrap());
         let (mut recent, large) = (Recent::default(), Utf8Bytes::from("x".repeat(10_000)));
-        recent.remember(topic("cache-early".into()), Some("hint".into()), true, 0);
-        (0..4000).for_each(|index| recent.remember(topic(format!("cache-{index}")), Some(large.clone()), false, 0));
-        recent.remember(topic("cache-late".into()), Some("hint".into()), true, 0);
+        recent.remember(app_channel("cache-early".into()), Some("hint".into()), true, 0);
+        (0..4000)
+            .for_each(|index| recent.remember(app_channel(format!("cache-{index}")), Some(large.clone()), false, 0));
+        recent.remember(app_channel("cache-late".into()), Some("hint".into()), true, 0);
         assert!((MAX_BYTES - 10_000..=MAX_BYTES).contains(&recent.bytes));
-        let is_kept = |name: &str| recent.get(&topic(name.into())).unwrap().frame.is_some();
+        let is_kept = |name: &str| recent.get(&app_channel(name.into())).unwrap().frame.is_some();
         assert_eq!(["cache-early", "cache-0", "cache-3999", "cache-late"].map(is_kept), [true, true, false, true]);
     }
 
     #[test]
     fn a_client_that_hops_between_gateways_soon_has_no_more_news() {
-        crate::testing::for_each_seed(1000, |random| {
+        crate::checks::support::for_each_seed(1000, |random| {
             let gateways = [(); 3].map(|()| Cursor { hints: random.u64(1..5), at: random.u64(1..5000) });
             let (mut seen, mut news) = (Cursor::default(), 0);
             for _ in 0..100 {

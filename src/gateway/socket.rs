@@ -22,7 +22,7 @@ use tokio_tungstenite::{
 };
 
 use super::{apps::Apps, hub::Listener};
-use crate::{
+use crate::protocol::{
     channel::Channel,
     pusher::frame::{self, Close, Incoming, Refusal},
 };

@@ -9,12 +9,11 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
-use super::Outlet;
+use super::outlet::Outlet;
 use crate::{
-    event::Event,
-    metrics::METRICS,
-    outage::{Backoff, Health},
-    pusher::MAX_CHANNELS,
+    base::backoff::Backoff,
+    ops::{health::Health, metrics::METRICS},
+    protocol::{event::Event, pusher::MAX_CHANNELS},
 };
 
 const CALLS_AT_ONCE: usize = 16;

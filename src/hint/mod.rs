@@ -1,18 +1,6 @@
 //! Telling browsers to poll: through a Pusher server, or through our gateways.
 
-mod batcher;
-pub mod exchange;
+pub mod batcher;
+pub mod gateways;
+pub mod outlet;
 pub mod pusher;
-
-use anyhow::Result;
-use futures_util::future::BoxFuture;
-
-pub use self::batcher::Batcher;
-use crate::event::Event;
-
-pub trait Outlet: Send + Sync {
-    /// Ends once the other side has taken all the events, of which there are at most 100.
-    fn send<'a>(&'a self, events: &'a [Event]) -> BoxFuture<'a, Result<()>>;
-
-    fn name(&self) -> &'static str;
-}

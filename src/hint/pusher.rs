@@ -6,13 +6,13 @@ use anyhow::{Result, anyhow};
 use futures_util::{FutureExt, future::BoxFuture};
 use url::Url;
 
-use super::Outlet;
+use super::outlet::Outlet;
 use crate::{
-    clock,
-    event::{Event, HINT_DATA, HINT_NAME},
-    outage::root_cause,
-    pusher::signature,
-    secret, tls,
+    base::{clock, errors::root_cause, secret, tls},
+    protocol::{
+        event::{Event, HINT_DATA, HINT_NAME},
+        pusher::signature,
+    },
 };
 
 #[derive(Clone)]

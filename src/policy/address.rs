@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn no_ipv6_spelling_hides_an_ipv4_address() {
-        crate::testing::for_each_seed(5000, |random| {
+        crate::checks::support::for_each_seed(5000, |random| {
             let address = Ipv4Addr::from(random.u32(..));
             let bits = u128::from(address.to_bits());
             for spelling in

@@ -55,7 +55,7 @@ impl Usage {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::for_each_seed;
+    use crate::checks::support::for_each_seed;
 
     fn fill(usage: &mut Usage, answers: bool) -> usize {
         let mut held = 0;

@@ -1,9 +1,11 @@
 //! Which record answers a caller. Every reader, in every language, follows the same table.
 
 use crate::{
-    clock::Millis,
-    record::{FAILURE_LIFETIME, Head, State},
-    request::Ask,
+    base::clock::Millis,
+    protocol::{
+        record::{FAILURE_LIFETIME, Head, State},
+        request::Ask,
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,7 +54,7 @@ pub fn judge(record: Option<&Head>, ask: &Ask, now: Millis) -> Verdict {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{fixture, request};
+    use crate::checks::support::{fixture, request};
 
     #[test]
     fn verdicts_agree_with_the_shared_fixtures() {

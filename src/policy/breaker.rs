@@ -1,6 +1,6 @@
 //! Failing fast on a host that is down.
 
-use crate::clock::Millis;
+use crate::base::clock::Millis;
 
 /// Different URLs that must fail in a row, so that one broken URL says nothing of its host.
 const THRESHOLD: usize = 10;
@@ -60,7 +60,7 @@ impl Breaker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::for_each_seed;
+    use crate::checks::support::for_each_seed;
 
     #[test]
     fn a_few_broken_urls_never_open_it() {

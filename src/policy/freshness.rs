@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use http::{HeaderMap, Request, Response, header};
 use http_cache_semantics::{CacheOptions, CachePolicy};
 
-use crate::clock::{self, Millis};
+use crate::base::clock::{self, Millis};
 
 const DEFAULT: Millis = 60_000;
 const LONGEST: Duration = Duration::from_secs(10 * 365 * 86_400);

@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 
-use crate::clock::{self, Millis};
+use crate::base::clock::{self, Millis};
 
 /// A mistaken header must not cut a host off for days.
 const LONGEST: Millis = 3_600_000;
@@ -61,7 +61,7 @@ mod tests {
 
     #[test]
     fn no_header_pauses_for_over_an_hour() {
-        crate::testing::for_each_seed(5000, |random| {
+        crate::checks::support::for_each_seed(5000, |random| {
             let text: String =
                 (0..random.usize(..24)).filter_map(|_| random.choice(*b"0123456789.e-infNa")).map(char::from).collect();
             assert!(pause(429, &[("retry-after", &text)]).is_none_or(|millis| (1..=LONGEST).contains(&millis)));

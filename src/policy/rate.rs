@@ -80,7 +80,7 @@ mod tests {
 
     #[test]
     fn no_second_holds_more_than_the_rate_and_the_rate_is_reached() {
-        crate::testing::for_each_seed(30, |random| {
+        crate::checks::support::for_each_seed(30, |random| {
             let calls = random.usize(1..100);
             let rate: Rate = format!("{calls}/s").parse().unwrap();
             let (mut state, mut now, mut times) = (None, Duration::from_secs(1_798_900_000), Vec::new());

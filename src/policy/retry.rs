@@ -41,7 +41,7 @@ impl Budget {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::for_each_seed;
+    use crate::checks::support::for_each_seed;
 
     #[test]
     fn retries_add_at_most_a_fifth_and_each_waits_under_a_second() {

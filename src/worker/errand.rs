@@ -16,13 +16,15 @@ use super::{
     window::Slot,
 };
 use crate::{
-    clock::{self, Millis},
+    base::{
+        clock::{self, Millis},
+        secret,
+    },
+    coordination::pause,
     fetch::{Answer, Blame, CallError, is_redirect},
-    flight::pause,
-    metrics::{Counted, METRICS},
+    ops::metrics::{Counted, METRICS},
     policy::{self, retry},
-    record::{Code, Failure, Head},
-    secret,
+    protocol::record::{Code, Failure, Head},
 };
 
 const MAX_REDIRECTS: usize = 10;

@@ -9,16 +9,18 @@ use super::{
     window::Slot,
 };
 use crate::{
-    clock,
-    flight::{
+    backend::store::{Command, Item, Version},
+    base::clock,
+    coordination::{
         lease::{Claim, Lease},
         pause,
     },
-    key::Key,
-    metrics::METRICS,
+    ops::metrics::METRICS,
     policy::answer::judge,
-    record::{Head, Record},
-    store::{Command, Item, Version},
+    protocol::{
+        key::Key,
+        record::{Head, Record},
+    },
 };
 
 /// What the store held for a key.

@@ -9,7 +9,7 @@ use super::{
     job::{Role, Waiter},
     window::Seat,
 };
-use crate::{clock::Millis, key::Digest};
+use crate::{base::clock::Millis, protocol::key::Digest};
 
 #[derive(Default)]
 pub struct Flights(Mutex<HashMap<Digest, Flight>>);

@@ -8,10 +8,12 @@ use url::Url;
 
 use super::job::{Job, host_name, share_name};
 use crate::{
+    base::secret,
     fetch::{Answer, Call, credential::Credential},
-    key::Digest,
-    record::{Code, Failure, Head, State},
-    secret,
+    protocol::{
+        key::Digest,
+        record::{Code, Failure, Head, State},
+    },
 };
 
 /// The only headers of the caller's that another origin sees.

@@ -14,13 +14,13 @@ use url::Url;
 
 use super::{hop::Hop, job::Job};
 use crate::{
-    clock::{self, Millis},
+    backend::store::StoreClient,
+    base::clock::{self, Millis},
+    coordination::rate::SharedRate,
     fetch::{Blame, CallError},
-    flight::rate::SharedRate,
-    metrics::{Counted, METRICS},
+    ops::metrics::{Counted, METRICS},
     policy::{breaker::Breaker, retry},
-    record::{Code, Failure},
-    store::Store,
+    protocol::record::{Code, Failure},
 };
 
 const HOSTS_KEPT: usize = 4096;
@@ -44,7 +44,7 @@ impl Rule {
     }
 
     /// The rate comes last, so that turns are not saved up behind slow calls and then spent together.
-    pub async fn take_turn(&self, store: &Store) -> Option<OwnedSemaphorePermit> {
+    pub async fn take_turn(&self, store: &StoreClient) -> Option<OwnedSemaphorePermit> {
         let permit = match &self.calls {
             Some(calls) => calls.clone().acquire_owned().await.ok(),
             None => None,

@@ -11,19 +11,21 @@ use super::{
     window::PATIENCE,
 };
 use crate::{
-    clock,
-    event::Event,
-    key::Digest,
-    metrics::METRICS,
-    queue::{Delivery, Place},
-    request::{self, Malformed, Request},
+    backend::queue::{Delivery, QueueId},
+    base::clock,
+    ops::metrics::METRICS,
+    protocol::{
+        event::Event,
+        key::Digest,
+        request::{self, Malformed, Request},
+    },
 };
 
 /// A crowd of this size that has run out of seats is parked at once, in a lane for crowds.
 const LARGE_CROWD: usize = 32;
 
 impl Worker {
-    pub(super) fn take(self: &Arc<Self>, place: Place, mut delivery: Delivery) {
+    pub(super) fn take(self: &Arc<Self>, place: QueueId, mut delivery: Delivery) {
         let mut request = match Request::parse(&delivery.message.body) {
             Ok(request) => request,
             Err(reason) => return self.reject(delivery, reason),
@@ -32,7 +34,7 @@ impl Worker {
         let ask = request.ask(first_seen, clock::millis(self.settings.timeout));
         let (digest, grant) = (Digest::of_request(delivery.message.app(), &request), delivery.message.grant.clone());
         let waiter = Waiter { delivery, channel: request.channel.take(), ask, role: Role::Leader };
-        if place != Place::Requests {
+        if place != QueueId::Requests {
             self.tasks.spawn(self.clone().call_back(digest, waiter));
             return;
         }

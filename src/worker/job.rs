@@ -6,13 +6,15 @@ use url::Url;
 
 use super::window::Seat;
 use crate::{
-    app::{AppId, Grant},
-    channel::Channel,
+    backend::queue::Delivery,
+    base::secret,
     fetch::authority,
-    key::Digest,
-    queue::Delivery,
-    request::{Ask, Request},
-    secret,
+    protocol::{
+        app::{AppId, Grant},
+        channel::Channel,
+        key::Digest,
+        request::{Ask, Request},
+    },
 };
 
 /// What every request with one key has in common.

@@ -9,12 +9,11 @@ use tokio::time::sleep;
 
 use super::{Worker, job::Waiter};
 use crate::{
-    clock,
-    key::Digest,
-    metrics::METRICS,
-    outage::Backoff,
+    backend::queue::{Delivery, QueueId},
+    base::{backoff::Backoff, clock},
+    ops::metrics::METRICS,
     policy::admission::{CROWD_LANES, HOST_LANES},
-    queue::{Delivery, Place},
+    protocol::key::Digest,
 };
 
 impl Worker {
@@ -28,7 +27,7 @@ impl Worker {
             delivery.message.waits_for = Some(waits_for.clone());
             METRICS.parked.inc();
             let worker = self.clone();
-            self.tasks.spawn(async move { worker.move_to(Place::Lane(lane), delivery).await });
+            self.tasks.spawn(async move { worker.move_to(QueueId::Lane(lane), delivery).await });
         }
     }
 
@@ -51,11 +50,11 @@ impl Worker {
                 METRICS.late.inc();
                 self.tell(waiter);
             }
-            _slot = room => self.move_to(Place::Requests, waiter.delivery).await,
+            _slot = room => self.move_to(QueueId::Requests, waiter.delivery).await,
         }
     }
 
-    async fn move_to(&self, place: Place, delivery: Delivery) {
+    async fn move_to(&self, place: QueueId, delivery: Delivery) {
         let message = delivery.message.clone();
         self.hand_over(delivery, || self.queue.publish(place, &message)).await;
     }

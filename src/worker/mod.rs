@@ -25,18 +25,21 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::job::{host_name, share_name};
 use self::{flights::Flights, hosts::Hosts, window::Window};
 use crate::{
+    backend::{
+        queue::{Consumer, Queue},
+        store::StoreClient,
+    },
+    base::backoff::Backoff,
+    coordination::{lease::Holder, watcher::Watcher},
     fetch::{Web, credential::Credential},
-    flight::{lease::Holder, watcher::Watcher},
-    hint::{Batcher, Outlet},
-    metrics::METRICS,
-    outage::{Backoff, Health},
+    hint::{batcher::Batcher, outlet::Outlet},
+    ops::{health::Health, metrics::METRICS},
     policy::admission::Prefetch,
-    queue::{Consumer, Queue},
-    store::Store,
 };
+
+pub use self::job::{host_name, share_name};
 
 /// How long the store may be down before this worker's requests are left to workers that can reach it.
 const STORE_GRACE: Duration = Duration::from_secs(2);
@@ -53,7 +56,7 @@ pub struct Settings {
 
 pub struct Edges {
     pub queue: Arc<dyn Queue>,
-    pub store: Store,
+    pub store: StoreClient,
     pub web: Arc<dyn Web>,
     pub own_hints: Arc<dyn Outlet>,
     /// Hosted apps' browsers are always on our gateways, wherever the operator's own hints go.
@@ -63,7 +66,7 @@ pub struct Edges {
 pub struct Worker {
     settings: Settings,
     queue: Arc<dyn Queue>,
-    store: Store,
+    store: StoreClient,
     web: Arc<dyn Web>,
     own_hints: Batcher,
     hosted_hints: Batcher,

@@ -7,14 +7,16 @@ use serde_json::Value;
 
 use super::{Worker, flight::Stored, job::Job};
 use crate::{
-    clock::{self, Millis},
+    backend::store::{Command, Reply},
+    base::clock::{self, Millis},
     fetch::Answer,
-    key::Key,
-    metrics::METRICS,
+    ops::metrics::METRICS,
     policy::freshness,
-    record::{Code, Failure, Head, LastError, Record, State},
-    request::expected_text,
-    store::{Command, ITEM_BYTES, Reply},
+    protocol::{
+        key::Key,
+        record::{Code, Failure, Head, LastError, Record, State},
+        request::expected_text,
+    },
 };
 
 const KEEP_AT_LEAST: Millis = 60_000;
@@ -47,7 +49,7 @@ impl Worker {
             Err(failure) => (Record::bare(Head::default()), Some(failure)),
         };
         // One that must first be compressed is not yet in anybody's way.
-        if let Some(claim) = claim.as_mut().filter(|_| record.body.len() <= ITEM_BYTES) {
+        if let Some(claim) = claim.as_mut().filter(|_| record.body.len() <= self.store.backend.item_limit()) {
             claim.queue_for_store();
         }
         let mut over = stored.version;
@@ -136,8 +138,13 @@ impl Worker {
     }
 
     /// Writes only over the version that was there when the fetch began, so nothing newer is lost.
-    async fn write(&self, key: &Key, record: &mut Record, over: &mut Option<crate::store::Version>) -> Written {
-        let mut should_compress = record.body.len() > ITEM_BYTES;
+    async fn write(
+        &self,
+        key: &Key,
+        record: &mut Record,
+        over: &mut Option<crate::backend::store::Version>,
+    ) -> Written {
+        let mut should_compress = record.body.len() > self.store.backend.item_limit();
         loop {
             if should_compress && record.head.encoding.is_none() {
                 let plain = record.clone();
@@ -149,10 +156,10 @@ impl Worker {
             let put =
                 Command::Put { key: key.clone(), value: record.encode(), over: *over, until: record.head.keep_until };
             match self.store.insist([put]).await {
-                [Reply::TooLarge] if record.head.encoding.is_some() || record.body.is_empty() => {
+                [Reply::TooLarge | Reply::Refused] if record.head.encoding.is_some() || record.body.is_empty() => {
                     return Written::TooLarge;
                 }
-                [Reply::TooLarge] => should_compress = true,
+                [Reply::TooLarge | Reply::Refused] => should_compress = true,
                 [Reply::Conflict] => {
                     let [found] = self.store.insist([Command::Get(key.clone())]).await;
                     match Stored::from(found.item()) {
@@ -229,7 +236,9 @@ fn unmet(expect: &BTreeMap<String, String>, body: &[u8]) -> Option<Failure> {
     let (pointer, _) =
         expect.iter().find(|(pointer, text)| json.pointer(pointer).and_then(expected_text).as_ref() != Some(text))?;
     Some(
-        Code::UnexpectedBody
-            .because(format!("The body does not have the expected value at {}", crate::secret::clip(pointer, 100))),
+        Code::UnexpectedBody.because(format!(
+            "The body does not have the expected value at {}",
+            crate::base::secret::clip(pointer, 100)
+        )),
     )
 }

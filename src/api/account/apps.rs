@@ -20,7 +20,7 @@ use crate::{
         apps::{AppRow, Changes},
         owners::Owner,
     },
-    clock,
+    base::clock,
 };
 
 const LONGEST_OVERLAP_HOURS: u64 = 7 * 24;

@@ -5,7 +5,7 @@ use crate::{
         Database, Result,
         usage::{DAY, Usage, day_of},
     },
-    clock,
+    base::clock,
 };
 
 const DAYS: u64 = 30;

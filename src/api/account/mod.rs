@@ -21,8 +21,9 @@ use tower_sessions::{
     cookie::{SameSite, time::Duration},
 };
 
-pub use self::throttle::Throttle;
 use crate::accounts::{Database, sessions::Sessions, sync::Sync};
+
+pub use self::throttle::Throttle;
 
 const MAX_FORM_BYTES: usize = 16 * 1024;
 

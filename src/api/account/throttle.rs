@@ -6,7 +6,7 @@ use axum::http::{HeaderMap, StatusCode};
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 
 use super::page::Halt;
-use crate::{accounts::owners::plain_email, key::Digest, policy::address};
+use crate::{accounts::owners::plain_email, policy::address, protocol::key::Digest};
 
 const MAX_KEYS: usize = 100_000;
 

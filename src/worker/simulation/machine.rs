@@ -12,12 +12,14 @@ use tokio::{
 
 use super::world::{Called, World};
 use crate::{
-    event::Event,
+    backend::{
+        queue::{Backlog, Consumer, Message, Queue, QueueId},
+        store::{Command, Reply, Store, StoreClient, Unavailable},
+    },
     fetch::{Answer, Call, CallError, Web},
-    hint::Outlet,
-    outage::Health,
-    queue::{Backlog, Consumer, Message, Place, Queue},
-    store::{Backend, Command, Reply, Store, Unavailable},
+    hint::outlet::Outlet,
+    ops::health::Health,
+    protocol::event::Event,
     worker::{Edges, Settings, Worker},
 };
 
@@ -52,7 +54,7 @@ impl Machine {
         };
         let edges = Edges {
             queue: wires.clone(),
-            store: Store { names: world.store.names.clone(), backend: wires.clone() },
+            store: StoreClient { names: world.store.names.clone(), backend: wires.clone() },
             web: wires.clone(),
             own_hints: wires.clone(),
             hosted_hints: wires.clone(),
@@ -118,7 +120,7 @@ impl Queue for Wires {
         .boxed()
     }
 
-    fn publish<'a>(&'a self, place: Place, message: &'a Message) -> BoxFuture<'a, Result<()>> {
+    fn publish<'a>(&'a self, place: QueueId, message: &'a Message) -> BoxFuture<'a, Result<()>> {
         self.round_trip(move || self.world.queue.publish(place, message)).boxed()
     }
 
@@ -126,8 +128,8 @@ impl Queue for Wires {
         self.world.queue.reject(outline, reason)
     }
 
-    fn has_room(&self, waits_for: &dyn Fn() -> [Arc<str>; 2]) -> bool {
-        self.world.queue.has_room(waits_for)
+    fn name(&self) -> &'static str {
+        "the simulated queue"
     }
 
     fn backlog(&self) -> BoxFuture<'_, Result<Backlog>> {
@@ -135,13 +137,21 @@ impl Queue for Wires {
     }
 }
 
-impl Backend for Wires {
+impl Store for Wires {
     fn run(&self, commands: Arc<[Command]>) -> BoxFuture<'_, Result<Vec<Reply>, Unavailable>> {
         self.round_trip(move || self.world.store.backend.run(commands)).boxed()
     }
 
     fn health(&self) -> &Health {
         self.world.store.backend.health()
+    }
+
+    fn item_limit(&self) -> usize {
+        self.world.store.backend.item_limit()
+    }
+
+    fn name(&self) -> &'static str {
+        "the simulated store"
     }
 }
 

@@ -11,7 +11,7 @@ use self::{
     machine::Machine,
     world::{Asked, World},
 };
-use crate::testing::for_each_seed;
+use crate::checks::support::for_each_seed;
 
 const WORKERS: usize = 3;
 const SLOWEST_SERVICE: Duration = Duration::from_secs(20);

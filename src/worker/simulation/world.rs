@@ -7,18 +7,23 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    app::AppId,
-    channel::Channel,
-    key::{Digest, Namespace},
-    queue::{self, Message, Place, Queue},
-    record::Record,
-    store::{self, Store},
-    testing,
+    backend::{
+        embedded::{queue::MemoryQueue, store::MemoryStore},
+        queue::{Message, Queue, QueueId},
+        store::StoreClient,
+    },
+    checks::support,
+    protocol::{
+        app::AppId,
+        channel::Channel,
+        key::{Digest, Namespace},
+        record::Record,
+    },
 };
 
 pub struct World {
-    pub queue: queue::memory::Memory,
-    pub store: Store,
+    pub queue: MemoryQueue,
+    pub store: StoreClient,
     /// How long each URL takes.
     pub latencies: Vec<Duration>,
     pub ledger: Mutex<Ledger>,
@@ -53,9 +58,9 @@ fn address(url: usize) -> String {
 
 impl World {
     pub fn new(latencies: Vec<Duration>) -> Self {
-        let backend = Arc::new(store::memory::Memory::new(1 << 30));
-        let store = Store { names: Namespace::new("simulation").unwrap(), backend };
-        Self { queue: queue::memory::Memory::new(usize::MAX), store, latencies, ledger: Mutex::default() }
+        let backend = Arc::new(MemoryStore::new(1 << 30));
+        let store = StoreClient { names: Namespace::new("simulation").unwrap(), backend };
+        Self { queue: MemoryQueue::new(usize::MAX), store, latencies, ledger: Mutex::default() }
     }
 
     pub async fn ask(&self, asked: Asked) {
@@ -66,17 +71,17 @@ impl World {
             "channel": channel,
             "ttl": 86_400,
             "timeout": asked.patience.as_secs(),
-            "asked_at": crate::clock::now(),
+            "asked_at": crate::base::clock::now(),
         });
         let message = Message { body: request.to_string().into(), ..Message::default() };
-        self.queue.publish(Place::Requests, &message).await.unwrap();
+        self.queue.publish(QueueId::Requests, &message).await.unwrap();
     }
 
     /// Polls as a page would.
     pub async fn hear(&self, channel: &Channel) {
         let index: usize = channel.to_string().parse().unwrap();
         let (asked, _) = self.ledger.lock().requests[index];
-        let digest = Digest::of_request(AppId::OWN, &testing::request(&json!({"url": address(asked.url)})));
+        let digest = Digest::of_request(AppId::OWN, &support::request(&json!({"url": address(asked.url)})));
         let item = self.store.get_many([self.store.names.record(digest)]).await.unwrap().remove(0);
         let is_there =
             item.and_then(|item| Record::decode(&item.value)).is_some_and(|record| record.body == address(asked.url));

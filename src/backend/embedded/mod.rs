@@ -1,0 +1,5 @@
+//! A queue, store and bus inside one process.
+
+pub mod bus;
+pub mod queue;
+pub mod store;

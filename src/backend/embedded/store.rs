@@ -1,0 +1,96 @@
+//! The store in memory. When it is full, the least recently used items go.
+
+use std::sync::Arc;
+
+use futures_util::{FutureExt, future::BoxFuture};
+use hashlink::LruCache;
+use parking_lot::Mutex;
+
+use crate::{
+    backend::store::{Command, Item, Reply, Store, Unavailable, Version},
+    base::clock::{self, Millis},
+    ops::health::Health,
+    protocol::key::Key,
+};
+
+/// What an entry costs besides its value: the key, the links and the value's spare capacity.
+const OVERHEAD: usize = 640;
+
+pub struct MemoryStore {
+    items: Mutex<Items>,
+    health: Health,
+}
+
+struct Items {
+    entries: LruCache<Key, (Item, Millis)>,
+    bytes: usize,
+    limit: usize,
+    writes: u64,
+}
+
+impl MemoryStore {
+    pub fn new(limit: usize) -> Self {
+        let health = Health::quiet();
+        health.set_up();
+        Self { items: Mutex::new(Items { entries: LruCache::new_unbounded(), bytes: 0, limit, writes: 0 }), health }
+    }
+}
+
+impl Store for MemoryStore {
+    fn run(&self, commands: Arc<[Command]>) -> BoxFuture<'_, Result<Vec<Reply>, Unavailable>> {
+        let (mut items, now) = (self.items.lock(), clock::now());
+        std::future::ready(Ok(commands.iter().map(|command| items.apply(command, now)).collect())).boxed()
+    }
+
+    fn health(&self) -> &Health {
+        &self.health
+    }
+
+    fn item_limit(&self) -> usize {
+        self.items.lock().limit.saturating_sub(OVERHEAD)
+    }
+
+    fn name(&self) -> &'static str {
+        "the embedded store"
+    }
+}
+
+impl Items {
+    fn apply(&mut self, command: &Command, now: Millis) -> Reply {
+        let item = self.entries.get(command.key()).filter(|(_, until)| now < *until).map(|(item, _)| item);
+        let version = item.map(|item| item.version);
+        match command {
+            Command::Get(_) => item.cloned().map_or(Reply::Missing, Reply::Found),
+            Command::Peek(_, up_to) => item.map_or(Reply::Missing, |item| Reply::Found(item.clone().peeked(*up_to))),
+            Command::Put { value, .. } if value.len() + OVERHEAD > self.limit => Reply::TooLarge,
+            Command::Put { over, .. } if *over != version => Reply::Conflict,
+            Command::Release(_, held) if Some(*held) != version => Reply::Conflict,
+            Command::Put { key, value, until, .. } => {
+                self.remove(key);
+                self.writes += 1;
+                self.bytes += value.len() + OVERHEAD;
+                self.entries.insert(key.clone(), (Item::new(value.clone(), Version(self.writes)), *until));
+                self.evict(now);
+                Reply::Done
+            }
+            Command::Release(key, _) | Command::Delete(key) => {
+                self.remove(key);
+                Reply::Done
+            }
+        }
+    }
+
+    fn remove(&mut self, key: &Key) {
+        if let Some((item, _)) = self.entries.remove(key) {
+            self.bytes -= item.value.len() + OVERHEAD;
+        }
+    }
+
+    fn evict(&mut self, now: Millis) {
+        while let Some((key, (_, until))) = self.entries.iter().next()
+            && (self.bytes > self.limit || *until <= now)
+        {
+            self.remove(&key.clone());
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! memcached, as the store.
+
+mod codec;
+mod pipeline;
+pub mod ring;
+pub mod store;

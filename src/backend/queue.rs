@@ -1,0 +1,157 @@
+//! Where requests wait, and how a worker takes them.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    base::clock::Millis,
+    ops::metrics::{Counted, METRICS},
+    policy::admission::Prefetch,
+    protocol::app::{AppId, Grant},
+};
+
+const FIRST_SEEN: &str = "x-asked-at";
+const WAITS_FOR: &str = "x-waits-for";
+const PARKED_AT: &str = "x-parked-at";
+const BACKUP_ID: &str = "x-backup";
+const GRANT: &str = "x-grant";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum QueueId {
+    Requests,
+    Lane(usize),
+}
+
+/// A request as it was published, and what we have noted on it since.
+#[derive(Clone, Debug, Default)]
+pub struct Message {
+    pub body: Bytes,
+    pub first_seen: Option<Millis>,
+    /// The share that it was last parked for.
+    pub waits_for: Option<Arc<str>>,
+    pub parked_at: Option<Millis>,
+    /// Present on a backup: a copy that is parked while the worker that made it goes on with the request.
+    pub backup_id: Option<u64>,
+    /// Present if a hosted app sent it.
+    pub grant: Option<Arc<Grant>>,
+    pub persistent: bool,
+    /// It was delivered before, to a consumer that did not acknowledge it.
+    pub redelivered: bool,
+}
+
+impl Message {
+    pub fn app(&self) -> AppId {
+        self.grant.as_ref().map_or(AppId::OWN, |grant| grant.app)
+    }
+
+    /// A queue keeps these beside the body, so that the body stays as it was published and within its size limit.
+    pub fn notes(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let number = |number: Option<u64>| number.map(|number| number.to_string());
+        [
+            (FIRST_SEEN, number(self.first_seen)),
+            (WAITS_FOR, self.waits_for.as_deref().map(String::from)),
+            (PARKED_AT, number(self.parked_at)),
+            (BACKUP_ID, number(self.backup_id)),
+            (GRANT, self.grant.as_ref().map(|grant| serde_json::to_string(grant).unwrap_or_default())),
+        ]
+        .into_iter()
+        .filter_map(|(name, text)| Some((name, text?)))
+    }
+
+    pub fn with_notes<'a>(body: Bytes, note: impl Fn(&str) -> Option<&'a str>) -> Self {
+        let number = |name| note(name)?.parse().ok();
+        // A grant that cannot be read must not pass for the operator's own request.
+        let nobody = |_| Grant { app: AppId(-1), ..Grant::default() };
+        Self {
+            body,
+            first_seen: number(FIRST_SEEN),
+            waits_for: note(WAITS_FOR).map(Arc::from),
+            parked_at: number(PARKED_AT),
+            backup_id: number(BACKUP_ID),
+            grant: note(GRANT).map(|text| Arc::new(serde_json::from_str(text).unwrap_or_else(nobody))),
+            ..Self::default()
+        }
+    }
+}
+
+/// A message that is ours until it is settled, which happens once and last.
+pub struct Delivery {
+    pub message: Message,
+    receipt: Box<dyn Receipt>,
+    _unacknowledged: Counted,
+}
+
+pub(super) trait Receipt: Send + Sync {
+    /// False once the queue has taken the message back.
+    fn is_live(&self) -> bool;
+
+    /// Gives the message back to the queue, unless it is `done` with. Only the first call counts.
+    fn settle(&self, done: bool);
+}
+
+impl Delivery {
+    pub(super) fn new(message: Message, receipt: impl Receipt + 'static) -> Self {
+        Self { message, receipt: Box::new(receipt), _unacknowledged: Counted::new(&METRICS.unacknowledged) }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.receipt.is_live()
+    }
+
+    pub fn acknowledge(self) {
+        self.receipt.settle(true);
+    }
+}
+
+/// A delivery that is dropped goes back to its queue, so no path can lose one or keep its credit.
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        self.receipt.settle(false);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Backlog {
+    pub queued: u64,
+    pub parked: u64,
+}
+
+/// One spell of consuming.
+pub struct Consumer<'a> {
+    pub prefetch: Prefetch,
+    pub on_ready: &'a (dyn Fn() + Sync),
+    pub on_delivery: &'a (dyn Fn(QueueId, Delivery) + Sync),
+    /// Ends the flow of deliveries, but those already made can still be settled.
+    pub stop: &'a CancellationToken,
+}
+
+pub trait Queue: Send + Sync {
+    /// Runs until it fails or is dropped. Either way the queue takes back all that is not settled.
+    fn consume<'a>(&'a self, consumer: Consumer<'a>) -> BoxFuture<'a, anyhow::Error>;
+
+    /// Ends once the queue has the message.
+    fn publish<'a>(&'a self, to: QueueId, message: &'a Message) -> BoxFuture<'a, Result<()>>;
+
+    /// Keeps the outline of a message that is not a request.
+    fn reject<'a>(&'a self, outline: &'a [u8], reason: &'a str) -> BoxFuture<'a, Result<()>>;
+
+    /// Whether to take a new request of this share.
+    fn has_room(&self, _share: &dyn Fn() -> Arc<str>) -> bool {
+        true
+    }
+
+    fn backlog(&self) -> BoxFuture<'_, Result<Backlog>>;
+
+    /// For logs and error messages.
+    fn name(&self) -> &'static str;
+
+    /// Called last, when the process stops.
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+}

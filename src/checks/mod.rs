@@ -1,0 +1,4 @@
+//! Tests that span the whole crate, and what all unit tests share.
+
+mod fuzz;
+pub mod support;

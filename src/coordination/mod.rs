@@ -1,0 +1,7 @@
+//! What processes share through a back end.
+
+pub mod fleet;
+pub mod lease;
+pub mod pause;
+pub mod rate;
+pub mod watcher;

@@ -1,0 +1,4 @@
+//! What an operator sees of a process.
+
+pub mod health;
+pub mod metrics;

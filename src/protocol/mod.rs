@@ -1,0 +1,10 @@
+//! The names and formats that other programs depend on.
+
+pub mod app;
+pub mod channel;
+pub mod event;
+pub mod host;
+pub mod key;
+pub mod pusher;
+pub mod record;
+pub mod request;
