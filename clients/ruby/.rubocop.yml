@@ -30,3 +30,6 @@ Metrics/MethodLength:
 
 Metrics/ClassLength:
   Exclude: *tests
+
+Metrics/ModuleLength:
+  Exclude: *tests

@@ -13,7 +13,5 @@ Gem::Specification.new do |spec|
   spec.metadata["rubygems_mfa_required"] = "true"
   spec.files = Dir.glob(%w[{app,lib,sig}/**/*.{rb,erb,rbs,tt} javascript/**/*.js LICENSE README.md], base: __dir__)
 
-  spec.add_dependency "bunny", ">= 2.19", "< 4"
-  spec.add_dependency "dalli", ">= 3.0", "< 6"
   spec.add_dependency "logger", ">= 1.5"
 end

@@ -1,4 +1,4 @@
-// A page with three holes while a service is in trouble. Its time is printed; the gem's PatienceTest bounds the wait.
+// A page with three holes while a service is in trouble. Its time is printed; the gem's CircuitBreakerTest bounds the wait.
 import assert from 'node:assert/strict'
 import { test } from 'node:test'
 import { launchBrowser } from '../support/browser.mjs'

@@ -22,6 +22,13 @@ module Sidefetch
 
     def publish? = gets == :pending || (gets == :stale && !refresh_just_failed?)
 
+    # The store may drop the record while this caller would still take it, unless a worker is told.
+    def outlives_record?
+      return false unless %i[record stale].include?(gets) && @record.ready? && @record["keep_until"]
+
+      fresh_until + @lookup.stale_ms > @record["keep_until"]
+    end
+
     def reply(**delivery)
       case gets
       when :record then Reply.new(state: @record.state, record: @record, **delivery)
@@ -36,7 +43,13 @@ module Sidefetch
 
     def current? = @record && (@record["fetched_at"] >= @lookup.asked_at || @now < fresh_until)
 
-    def within_stale? = @record&.ready? && @now < fresh_until + @lookup.stale_ms
+    def within_stale? = @record&.ready? && @now < stale_until
+
+    # The service's own stale-while-revalidate is for a caller that leaves both lifetimes to it.
+    def stale_until
+      by_service = @record["stale_until"] unless @lookup.request.fields.keys.intersect?(%w[ttl stale])
+      by_service || (fresh_until + @lookup.stale_ms)
+    end
 
     def refresh_just_failed?
       last_error && (last_error["at"] >= @lookup.asked_at || @now - last_error["at"] < RECENT_FAILURE_MS)

@@ -21,8 +21,8 @@ module Sidefetch
     def gateway_origin = "#{gateway.scheme}://#{gateway.authority}"
 
     def gateway
-      @gateway ||= Configuration.parse_url(@config.public_url || @config.url,
-                                           @config.public_url ? "SIDEFETCH_PUBLIC_URL" : "SIDEFETCH_URL")
+      @gateway ||= Settings.http_url(@config.public_url ? "SIDEFETCH_PUBLIC_URL" : "SIDEFETCH_URL",
+                                     @config.public_url || @config.url)
     end
   end
 end

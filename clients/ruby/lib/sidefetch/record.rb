@@ -21,6 +21,12 @@ module Sidefetch
         new({ "state" => "failed", "error" => error, "message" => message, "status" => status }.compact, nil)
       end
 
+      # Takes a forgotten record's place. It answers nobody, and makes a fetch that is running start again.
+      def tombstone(keep_until)
+        fields = failure("forgotten", "The record was forgotten").fields
+        "#{JSON.generate(fields.merge(fetched_at: 0, fresh_until: 0, keep_until:))}\n"
+      end
+
       private
 
       def complete?(fields)

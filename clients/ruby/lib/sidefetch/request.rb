@@ -8,10 +8,13 @@ module Sidefetch
       expect: :expectations, max_bytes: :count, public_only: :flag, ttl: :seconds, stale: :seconds, timeout: :seconds,
       channel: :channel, asked_at: :count
     }.freeze
-    URL = %r{\A(?i:https?)://[^ /?#[:cntrl:]]+(?:[/?#][^[:cntrl:]]*)?\z}
-    MAX_URL_BYTES = 16 * 1024
-    # The daemon takes 256 KiB, of which the URL, channel and times need their share.
-    MAX_FIELD_BYTES = (256 * 1024) - (2 * MAX_URL_BYTES) - 512
+    # The daemon parses a URL as browsers do. Only what it is sure to refuse is kept from it.
+    URL = %r{\A[\x00-\x20]*+https?:[/\\]*+(?>[^/\\?#]*@)?[^/\\?#\x00-\x20]++(?:[/\\?#]|[\x00-\x20]*\z)}i
+    NOT_BLANK = /[^[:space:]\uFEFF\u200B]/
+    # The daemon takes 256 KiB, of which the channel and times need their share.
+    MAX_BYTES = (256 * 1024) - 512
+    # Leaves a URL of any usual length room.
+    MAX_FIELD_BYTES = MAX_BYTES - (32 * 1024)
 
     attr_reader :fields
 
@@ -71,8 +74,13 @@ module Sidefetch
     def usable_url(url)
       raise ArgumentError, "url must be a String or URI, not #{url.class}" unless url in String | URI::Generic | nil
 
-      text = Checks.utf8(url.to_s)
-      text if text && text.bytesize <= MAX_URL_BYTES && URL.match?(text)
+      text = trim(Checks.utf8(url.to_s).to_s)
+      text if URL.match?(text.delete("\t\r\n")) && JSON.generate([fields, text]).bytesize <= MAX_BYTES
+    end
+
+    def trim(text)
+      first = text.index(NOT_BLANK)
+      first ? text[first..text.rindex(NOT_BLANK)] : ""
     end
   end
 end

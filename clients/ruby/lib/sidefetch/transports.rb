@@ -6,7 +6,10 @@ module Sidefetch
   module Transports
     FLUSH_SECONDS = 2
 
-    %i[Direct Http HttpEndpoint Memcached OutageLog Outbox Patience Pool Publisher RabbitSession].each do |name|
+    %i[
+      CircuitBreaker ClockSkew Direct HashRing Http HttpEndpoint Memcached MemcachedConnection OutageLog Outbox Pool
+      Publisher RabbitSession Throttle
+    ].each do |name|
       autoload name, File.join(__dir__, "transports", name.name.gsub(/\B(?=[A-Z])/, "_").downcase)
     end
 
@@ -23,13 +26,11 @@ module Sidefetch
       private
 
       def choose(config)
-        direct = config.amqp_url && config.memcache_servers
-        case config.transport&.to_s
-        when nil then direct ? Direct : Http
+        case config.transport_name
         when "http" then Http
-        when "direct"
-          direct ? Direct : raise(ConfigurationError, "The direct transport needs AMQP_URL and MEMCACHE_SERVERS")
-        else raise ConfigurationError, "SIDEFETCH_TRANSPORT must be http or direct, not #{config.transport.inspect}"
+        when "inline" then InlineTransport
+        when "direct" then Direct
+        else raise ConfigurationError, "SIDEFETCH_TRANSPORT must be http, direct or inline, not #{config.transport}"
         end
       end
     end

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "test_helper"
+require "dalli"
 require "net/http"
 require "sidefetch"
 
@@ -59,6 +60,19 @@ module TransportPromises
 
     assert Sidefetch.forget(target)
     assert_equal 2, Sidefetch.get(target, wait: 20).json["calls"]
+  end
+
+  def test_a_pasted_url_is_the_same_request_as_a_clean_one
+    Sidefetch.get(target = url, wait: 20)
+
+    [" #{target}\r\n", "\u00A0#{target}\u3000", "\uFEFF\t#{target}\u200B"].each do |pasted|
+      assert_equal 1, Sidefetch.get(pasted).json["calls"]
+    end
+  end
+
+  def test_a_url_that_browsers_take_is_fetched
+    [url.sub("/echo", "/ec\nho"), url.sub("//", "/"), url.sub("//", "\\\\\\\\"), "\x01#{url}", "#{url} a\x7F",
+     "#{url}##{'a' * 20_000}"].each { |odd| assert_predicate Sidefetch.get(odd, wait: 20), :ready?, odd[0, 60].inspect }
   end
 
   def test_a_ticket_ends_the_wait_for_an_answer_that_may_not_be_stored

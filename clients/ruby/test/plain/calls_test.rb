@@ -40,8 +40,8 @@ class CallsTest < Minitest::Test
   end
 
   def test_a_bad_url_is_a_failed_result
-    [nil, "", "tea", "javascript:alert(1)", "ftp://example.com/", "http://", "http://a b/", "#{URL}\n", "#{URL}\xFF",
-     "#{URL}#{'a' * 20_000}"].each do |url|
+    [nil, "", "tea", "javascript:alert(1)", "ftp://example.com/", "http://", "http://a b/", " \n", "#{URL}\xFF",
+     "#{URL}#{'a' * 300_000}"].each do |url|
       assert_equal "invalid_request", Sidefetch.get(url).error
     end
     assert_empty sidefetch_requests

@@ -16,7 +16,7 @@ class ConfigurationTest < Minitest::Test
 
   def test_a_bad_setting_is_named_and_its_password_is_not_shown
     { "SIDEFETCH_POLL_FALLBACK" => "10", "SIDEFETCH_TIMEOUT" => "0s", "MEMCACHE_TLS" => "sure",
-      "SIDEFETCH_TRANSPORT" => "pigeon", "SIDEFETCH_HINTS" => "smoke", "AMQP_URL" => "amqp://u:canary @host",
+      "SIDEFETCH_TRANSPORT" => "pigeon", "SIDEFETCH_HINTS" => "smoke", "AMQP_URL" => "amqp://u:canary/@host",
       "PUSHER_URL" => "https://k:canary@host/" }.each do |name, value|
       error = assert_raises(Sidefetch::ConfigurationError) { transport(SERVERS.merge(name => value)) }
 

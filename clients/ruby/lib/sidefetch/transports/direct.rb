@@ -7,12 +7,17 @@ module Sidefetch
       HINT_LIFE_MS = 60_000
       # Long enough for a request whose caller has no time left, or whose answer is stale, to reach a worker.
       SHORTEST_LIFE_MS = 1000
+      KEEP_AGAIN_SECONDS = 10
 
       def initialize(config)
+        raise ConfigurationError, "The direct transport needs AMQP_URL and MEMCACHE_SERVERS" unless config.servers?
+
         @store = Memcached.new(config)
+        @skew = ClockSkew.new
+        @keep_requests = Throttle.new(KEEP_AGAIN_SECONDS)
         @publisher = Publisher.new(config)
         @pusher = Pusher.new(config.pusher_url) if config.pusher_url
-        @pusher_api = HttpEndpoint.new("Pusher", @pusher.uri, config.read_timeout) if @pusher
+        @pusher_api = HttpEndpoint.new("Pusher", @pusher.url, config.read_timeout) if @pusher
       end
 
       # memcached cannot hold a read until a key appears, so +hold+ is left to the caller's retries.
@@ -24,8 +29,7 @@ module Sidefetch
       end
 
       def forget(request)
-        @store.delete(request)
-        true
+        @store.forget(request)
       rescue Unavailable
         false
       end
@@ -43,13 +47,27 @@ module Sidefetch
       private
 
       def reply(lookup, record, degraded:)
-        now = Clock.unix_ms
-        answer = Answer.new(record, lookup, now)
-        return answer.reply(degraded:) unless answer.publish? && lookup.may_publish
+        @skew.note_record(record) if record
+        answer = Answer.new(record, lookup, Clock.unix_ms)
+        return answer.reply(degraded:) unless lookup.may_publish
 
-        expires_at = [lookup.deadline, now + SHORTEST_LIFE_MS].max
-        published = @publisher.publish(:request, lookup.message, expires_at:)
-        answer.reply(published:, degraded: degraded || !published)
+        if answer.publish?
+          published = publish(lookup, lookup.message)
+          return answer.reply(published:, degraded: degraded || !published)
+        end
+        keep_longer(lookup) if answer.outlives_record?
+        answer.reply(degraded:)
+      end
+
+      # A worker lengthens the record's life. Nobody waits for that, so it names no channel.
+      def keep_longer(lookup)
+        return unless @keep_requests.allow?([lookup.request.digest, lookup.ttl_ms, lookup.stale_ms])
+
+        publish(lookup, lookup.message.except("channel"))
+      end
+
+      def publish(lookup, message)
+        @publisher.publish(:request, message, expires_at: [lookup.deadline, Clock.unix_ms + SHORTEST_LIFE_MS].max)
       end
     end
   end

@@ -12,9 +12,10 @@ module Sidefetch
       def initialize(config)
         raise ConfigurationError, "Set SIDEFETCH_SECRET to the secret of `sidefetch serve`" unless config.secret
 
-        uri = Configuration.parse_url(config.url, "SIDEFETCH_URL")
-        @base = uri.path.chomp("/")
-        @gateway = HttpEndpoint.new("the gateway at #{uri.authority}", uri, config.read_timeout,
+        url = Settings.http_url("SIDEFETCH_URL", config.url)
+        @base = url.prefix
+        @skew = ClockSkew.new
+        @gateway = HttpEndpoint.new("the gateway at #{url.authority}", url, config.read_timeout,
                                     "authorization" => "Bearer #{config.secret}")
       end
 
@@ -37,7 +38,7 @@ module Sidefetch
 
       def split(lookups)
         lookups.each_slice(BATCH).flat_map do |batch|
-          fits = batch.one? || JSON.generate(batch.map(&:message)).bytesize <= BATCH_BYTES
+          fits = batch.one? || JSON.generate(batch.map { |lookup| message(lookup) }).bytesize <= BATCH_BYTES
           fits ? [batch] : batch.each_slice((batch.size + 1) / 2).flat_map { |half| split(half) }
         end
       end
@@ -45,16 +46,22 @@ module Sidefetch
       def fetch(lookups, hold)
         publish = lookups.first.may_publish
         path = "/v1/fetch?publish=#{publish}#{"&wait=#{hold}" if hold.positive?}"
-        code, answer = post(path, lookups.map(&:message), hold:)
-        return answer.map { |fields| reply(fields, publish) } if code < 300
+        code, answer = post(path, lookups.map { |lookup| message(lookup) }, hold:)
+        return answer.map { |fields| reply(fields, publish, code) } if code < 300
 
         lookups.map { Reply.failure("invalid_request", answer["message"]) }
       rescue Unavailable
         lookups.map { |lookup| Answer.new(nil, lookup, Clock.unix_ms).reply(degraded: true) }
       end
 
-      def reply(fields, publish)
-        return Reply.new(state: :pending, published: publish) if fields["state"] == "pending"
+      # The gateway judges by its own clock.
+      def message(lookup) = lookup.message.merge("asked_at" => [lookup.asked_at + @skew.offset_ms, 0].max)
+
+      # A record that went while a 200 was being sent is pending, though nothing was queued and no hint will come.
+      def pending(publish, code) = Reply.new(state: :pending, published: publish && code == 202, degraded: code == 200)
+
+      def reply(fields, publish, code)
+        return pending(publish, code) if fields["state"] == "pending"
 
         body = fields.delete("body")&.b || fields.delete("body_base64")&.unpack1("m")
         record = Record.new(fields, body)
@@ -70,7 +77,9 @@ module Sidefetch
       end
 
       def post(path, message, hold: 0)
+        sent_at = Clock.unix_ms
         response = @gateway.post("#{@base}#{path}", JSON.generate(message), hold:)
+        @skew.note_date(response["date"], sent_at)
         case (code = response.code.to_i)
         when 200, 202, 400, 413 then [code, JSON.parse(response.body)]
         when 408, 429 then raise Unavailable

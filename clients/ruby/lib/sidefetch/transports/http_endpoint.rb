@@ -4,33 +4,43 @@ require "net/http"
 
 module Sidefetch
   module Transports
-    # Posts JSON to one server, over kept connections and with bounded patience.
+    # Posts JSON to one server, over kept connections and behind a circuit breaker.
     class HttpEndpoint
       # How long a call may go on unwatched, after its caller has left.
       SOCKET_SECONDS = 2
+      # Under the gateway's 120 s, and the 60 s of many load balancers.
       KEEP_ALIVE_SECONDS = 30
 
-      def initialize(service, uri, read_timeout, headers = {})
-        @headers = { "content-type" => "application/json", **headers }
+      def initialize(service, url, read_timeout, headers = {})
+        @headers = { "content-type" => "application/json", "accept-encoding" => "identity", **headers }
         @socket_seconds = read_timeout.to_f + SOCKET_SECONDS
-        @patience = Patience.new(service, read_timeout)
-        options = { use_ssl: uri.scheme == "https", open_timeout: @socket_seconds, write_timeout: @socket_seconds,
+        @breaker = CircuitBreaker.new(service, read_timeout)
+        options = { use_ssl: url.tls?, open_timeout: @socket_seconds, write_timeout: @socket_seconds,
                     keep_alive_timeout: KEEP_ALIVE_SECONDS }
-        @pool = Pool.new(close: :finish) { Net::HTTP.start(uri.hostname, uri.port, options.dup) }
+        @pool = Pool.new(close: :finish) { Net::HTTP.start(url.hostname, url.port, options.dup) }
       end
 
       # Returns the response, or raises Unavailable if there is none or it is a server error.
       def post(path, body, hold: 0)
-        @patience.call(hold:) do
+        @breaker.call(hold:) do |call|
           response = @pool.with do |http|
             http.read_timeout = @socket_seconds + hold
-            http.post(path, body, @headers)
+            whole(http.request_post(path, body, @headers) { call.answering = true })
           end
           response.is_a?(Net::HTTPServerError) ? raise(Unavailable, "it answered #{response.code}") : response
         end
       end
 
-      def flush(seconds) = @patience.flush(seconds)
+      def flush(seconds) = @breaker.flush(seconds)
+
+      private
+
+      # Net::HTTP takes a body that ends early for a whole one.
+      def whole(response)
+        raise EOFError, "its answer was cut off" if response.body.to_s.bytesize < response.content_length.to_i
+
+        response
+      end
     end
   end
 end

@@ -1,62 +1,86 @@
 # frozen_string_literal: true
 
-require "dalli"
-
 module Sidefetch
   module Transports
-    # Reads and deletes records. It has Dalli clients of its own, because Rails.cache rewrites keys and values.
+    # Reads and forgets records.
     class Memcached
-      # Stands in for Marshal, which Dalli would run on any value that another writer had flagged.
-      module Unserialized
-        def self.load(value) = value
-
-        def self.dump(value) = value
-      end
+      TOMBSTONE_SECONDS = 24 * 3600
+      # How long a dead server's keys go to the others before it is tried again.
+      FAILOVER_SECONDS = 10
 
       def initialize(config)
-        @prefix = "#{config.namespace}:v1:response:"
-        @patience = Patience.new("memcached", config.read_timeout)
-        servers = config.memcache_servers.split(",").map(&:strip)
-        options = dalli_options(config, servers).merge(login(config))
-        @pool = Pool.new(close: :close) { Dalli::Client.new(servers, options.dup) }
+        @prefix = "#{Settings.namespace('SIDEFETCH_NAMESPACE', config.namespace)}:v1:response:"
+        @breaker = CircuitBreaker.new("memcached", config.read_timeout)
+        servers = Settings.memcache_servers("MEMCACHE_SERVERS", config.memcache_servers)
+        @ring = HashRing.new(servers)
+        @pools = servers.to_h { |server| [server, pool(server, config)] }
+        @logs = servers.to_h { |server| [server, OutageLog.new("memcached at #{server}")] }
+        @failed_at = {}
       end
 
       # Returns a Record or nil for each request, or raises Unavailable.
       def read(requests)
         keys = requests.map { |request| key(request) }
-        values = with_client { |client| fetch(client, keys.uniq) }
+        values = @breaker.call do |call|
+          on_servers(keys.uniq) { |server, some| server.get(some) { call.answering = @pools.one? } }.reduce(:merge)
+        end
         keys.map { |key| values[key] && Record.parse(values[key]) }
       end
 
-      def delete(request) = with_client { |client| client.delete(key(request)) }
+      # Deleting alone would let a fetch that began earlier store what was meant to be forgotten.
+      def forget(request)
+        tombstone = Record.tombstone(Clock.unix_ms + (TOMBSTONE_SECONDS * 1000))
+        key = key(request)
+        @breaker.call do
+          on_servers([key]) { |server| server.set(key, tombstone, TOMBSTONE_SECONDS) || server.delete(key) }.all?
+        end
+      end
 
-      def flush(seconds) = @patience.flush(seconds)
+      def flush(seconds) = @breaker.flush(seconds)
 
       private
 
       def key(request) = "#{@prefix}#{request.digest}"
 
-      def with_client(&work) = @patience.call { @pool.with(&work) }
+      # Yields a connection to each server with its share of +keys+, and gives the results.
+      def on_servers(keys, tried = [], &work)
+        keys.group_by { |key| server_for(key, tried) }.flat_map do |server, some|
+          [@pools[server].with { |connection| work.call(connection, some) }].tap { @logs[server].up }
+        rescue StandardError => e
+          raise if (@pools.keys - tried).one?
 
-      # Unlike get, get_multi reports a dead server as misses.
-      def fetch(client, keys)
-        return { keys.first => client.get(keys.first) } if keys.one?
-
-        client.get_multi(keys).tap { |values| client.alive! if values.empty? }
+          @failed_at[server] = Clock.seconds
+          @logs[server].down("#{e.class}: #{e.message}")
+          on_servers(some, [*tried, server], &work)
+        end
       end
 
-      # Dalli's pause before it tries a dead server again is of use only where there is another to turn to.
-      def dalli_options(config, servers)
-        { serializer: Unserialized, threadsafe: false, socket_timeout: [config.read_timeout.to_f * 2, 0.5].max,
-          socket_failure_delay: nil, down_retry_delay: servers.one? ? 0 : 10,
-          ssl_context: (OpenSSL::SSL::SSLContext.new.tap(&:set_params) if config.memcache_tls) }
+      def server_for(key, tried)
+        left = @pools.keys - tried
+        return left.first if left.one?
+
+        @ring.server_for(key) { |server| left.include?(server) && !resting?(server) } || left.first
       end
 
-      def login(config)
-        return {} unless config.memcache_username
-        return { username: config.memcache_username, password: config.memcache_password } if Dalli::VERSION.to_i < 5
+      def resting?(server) = @failed_at.key?(server) && Clock.seconds - @failed_at[server] < FAILOVER_SECONDS
 
-        raise ConfigurationError, "Dalli 5 cannot log in to memcached: use Dalli 4, or SIDEFETCH_TRANSPORT=http"
+      def pool(server, config)
+        options = { login: login(server, config), tls: config.memcache_tls,
+                    timeout: [config.read_timeout.to_f * 2, 0.5].max }
+        Pool.new(close: :close) { MemcachedConnection.new(server, **options) }
+      end
+
+      def login(server, config)
+        stock = server.login || pair("MEMCACHE", config.memcache_username, config.memcache_password)
+        memcachier = pair("MEMCACHIER", config.memcachier_username, config.memcachier_password)
+        stock ? ["login", stock.join(" ")] : memcachier
+      end
+
+      def pair(prefix, user, password)
+        return if user.nil? && password.nil?
+        return [user, password] if user&.match?(/\A\S+\z/) && password
+
+        raise ConfigurationError, "#{prefix}_USERNAME, with no spaces, and #{prefix}_PASSWORD go together: set both"
       end
     end
   end

@@ -4,6 +4,8 @@ module Sidefetch
   module Transports
     # Idle connections. A thread that finds none makes one and never waits, so there are as many as there are threads.
     class Pool
+      CLOSED = [EOFError, Errno::ECONNRESET, Errno::EPIPE, OpenSSL::SSL::SSLError].freeze
+
       def initialize(close:, &connect)
         @connect = connect
         @close = close
@@ -11,14 +13,24 @@ module Sidefetch
         @lock = Mutex.new
       end
 
-      # A connection that raised may have half an answer in it, so it is not used again.
-      def with
-        connection = @lock.synchronize { @idle.pop } || @connect.call
-        value = yield connection
-        @lock.synchronize { @idle.push(connection) }
-        value
+      # The work runs again on a new connection if the server had closed a kept one, as it does when it restarts.
+      def with(&work)
+        kept = @lock.synchronize { @idle.pop }
+        use(kept || @connect.call, work)
+      rescue *CLOSED
+        kept ? use(@connect.call, work) : raise
+      end
+
+      def clear = @lock.synchronize { @idle.slice!(0..) }.each(&@close)
+
+      private
+
+      # A connection that raised may have half an answer in it, and those beside it have likely met the same fate.
+      def use(connection, work)
+        work.call(connection).tap { @lock.synchronize { @idle.push(connection) } }
       rescue StandardError
-        connection&.public_send(@close)
+        clear
+        connection.public_send(@close)
         raise
       end
     end

@@ -10,11 +10,9 @@ module Sidefetch
       LONGEST_LIFE_MS = 24 * 3600 * 1000
 
       def initialize(config)
-        Configuration.parse_url(config.amqp_url, "AMQP_URL", %w[amqp amqps])
-        # Loaded here and not by the thread, where a missing gem would go unnoticed.
-        @session_class = RabbitSession
-        @url = config.amqp_url
-        @namespace = config.namespace
+        @broker = Settings.broker("AMQP_URL", config.amqp_url)
+        @namespace = Settings.namespace("SIDEFETCH_NAMESPACE", config.namespace)
+        load_bunny
         @outbox = Outbox.new
         @log = OutageLog.new("RabbitMQ")
         @lock = Mutex.new
@@ -33,6 +31,14 @@ module Sidefetch
 
       private
 
+      # Here and not in the thread, where a missing gem would go unnoticed.
+      def load_bunny
+        require "bunny"
+      rescue LoadError
+        raise ConfigurationError, "AMQP_URL and MEMCACHE_SERVERS choose the direct transport, which needs Bunny: " \
+                                  "run `bundle add bunny`, or set SIDEFETCH_TRANSPORT=http"
+      end
+
       def send_oldest
         batch = @outbox.oldest
         wanted = batch.select { |message| message.remaining_ms.positive? }
@@ -47,7 +53,7 @@ module Sidefetch
       def deliver(messages)
         unless @session&.usable?
           disconnect
-          @session = @session_class.new(@url, @namespace)
+          @session = RabbitSession.new(@broker, @namespace)
           @session.open
         end
         @session.publish(messages)

@@ -1,7 +1,5 @@
 # frozen_string_literal: true
 
-require "bunny"
-
 module Sidefetch
   module Transports
     # One connection to RabbitMQ, from its declarations to its first fault. Any call may block or raise.
@@ -15,13 +13,20 @@ module Sidefetch
         def raise(error) = @error = error
       end
 
-      # Bunny's parser turns certificate checks off for an amqps URL unless they are asked for.
-      def initialize(url, namespace)
+      # Bunny recovers from a broker's close even with recovery off, which stalls +close+, unless it is told not to.
+      # Its parser turns certificate checks off for an amqps URL unless they are asked for.
+      OPTIONS = {
+        automatically_recover: false, recover_from_connection_close: false, verify_peer: true,
+        connect_timeout: TIMEOUT_SECONDS, continuation_timeout: TIMEOUT_SECONDS * 1000, connection_name: "sidefetch gem"
+      }.freeze
+
+      # Bunny reads only the URL's options. It would read the vhost and the password otherwise than the daemon does.
+      def initialize(broker, namespace)
         @namespace = namespace
         @fault = Fault.new
-        @bunny = Bunny.new(url, automatically_recover: false, session_error_handler: @fault, verify_peer: true,
-                                connect_timeout: TIMEOUT_SECONDS, continuation_timeout: TIMEOUT_SECONDS * 1000,
-                                logger: Logger.new(nil), connection_name: "sidefetch gem")
+        @bunny = Bunny.new(["#{broker.scheme}://localhost", *broker.query].join("?"),
+                           **OPTIONS, **broker.to_h.slice(:host, :port, :vhost, :user, :password),
+                           session_error_handler: @fault, logger: Logger.new(nil))
       end
 
       def usable? = @fault.error.nil? && @channel&.open? && @bunny.open?
