@@ -12,6 +12,8 @@ Gem::Specification.new do |spec|
   spec.required_ruby_version = ">= 3.1"
   spec.metadata["rubygems_mfa_required"] = "true"
   spec.files = Dir.glob(%w[{app,lib,sig}/**/*.{rb,erb,rbs,tt} javascript/**/*.js LICENSE README.md], base: __dir__)
+  spec.bindir = "exe"
+  spec.executables = ["sidefetch"]
 
-  spec.add_dependency "logger", ">= 1.5"
+  spec.add_dependency "logger", "~> 1.5"
 end

@@ -8,17 +8,26 @@ module Sidefetch
       @pusher = Pusher.new(config.pusher_url) if config.pusher_url
     end
 
-    def to_h
+    # Whether hints come through the app's own origin. A gateway that has an https URL is there for browsers too.
+    def relayed? = !(@pusher || @config.public_url || gateway.tls? || @config.app.nil?) && Object.const_defined?(:Puma)
+
+    # For a client that may be on any origin.
+    def to_h = for_page(relayed? && "#{Relay.app_url}#{@config.poll_path}")
+
+    # For one of the app's own pages, which has the poll route at +poll_url+.
+    def for_page(poll_url)
       place = { "key" => @pusher.key, "socketUrl" => @pusher.socket_url } if @pusher
-      place ||= { "key" => @config.key, "url" => "#{gateway_origin}#{gateway.path.chomp('/')}" }
+      place ||= { "key" => @config.key, "url" => relayed? ? poll_url : "#{gateway.origin}#{gateway.prefix}" }
       place.merge("fallback" => (@config.poll_fallback.to_f * 1000).round)
     end
 
-    def origins = @pusher ? [@pusher.socket_url] : [gateway_origin, gateway_origin.sub("http", "ws")]
+    def origins
+      return [@pusher.socket_url] if @pusher
+
+      relayed? ? [] : [gateway.origin, gateway.origin.sub("http", "ws")]
+    end
 
     private
-
-    def gateway_origin = "#{gateway.scheme}://#{gateway.authority}"
 
     def gateway
       @gateway ||= Settings.http_url(@config.public_url ? "SIDEFETCH_PUBLIC_URL" : "SIDEFETCH_URL",

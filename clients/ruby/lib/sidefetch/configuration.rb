@@ -2,14 +2,17 @@
 
 require "logger"
 require "uri"
+require_relative "gateway"
 require_relative "settings"
 
 module Sidefetch
   # Every setting. Those that the daemon shares come from the same environment variables.
   class Configuration
+    DEFAULT_URL = "http://127.0.0.1:6001"
+
     TEXTS = {
       transport: [%w[SIDEFETCH_TRANSPORT]],
-      url: [%w[SIDEFETCH_URL], "http://127.0.0.1:6001"],
+      url: [%w[SIDEFETCH_URL]],
       public_url: [%w[SIDEFETCH_PUBLIC_URL]],
       key: [%w[SIDEFETCH_KEY], "sidefetch"],
       secret: [%w[SIDEFETCH_SECRET]],
@@ -30,8 +33,11 @@ module Sidefetch
       read_timeout: %w[SIDEFETCH_READ_TIMEOUT 200ms]
     }.freeze
 
-    attr_accessor(*TEXTS.keys, *DURATIONS.keys, :memcache_tls, :logger, :token_secret, :token_lifetime,
+    attr_accessor(*TEXTS.keys - [:url], *DURATIONS.keys, :memcache_tls, :logger, :token_secret, :token_lifetime,
                   :parent_controller, :poll_path, :current_user, :authorize, :raise_errors)
+    attr_writer :url
+    # A Daemon::App, which the engine sets. Without Rails there is none.
+    attr_accessor :app
 
     def initialize(env = ENV)
       read(env.to_h.transform_values { |text| text.scrub.strip }.reject { |_, text| text.empty? })
@@ -40,6 +46,13 @@ module Sidefetch
       @parent_controller = "ApplicationController"
       @poll_path = "/sidefetch"
     end
+
+    def url = @url || DEFAULT_URL
+
+    # Whether no deployment is configured, so that the app may run a daemon of its own.
+    def own_daemon? = !app.nil? && @url.nil? && transport_name == "http"
+
+    def daemon_secret = secret || app.secret.call
 
     # Whether both of the direct transport's servers are named.
     def servers? = !(amqp_url.nil? || memcache_servers.nil?)

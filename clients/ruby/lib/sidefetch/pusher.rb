@@ -25,12 +25,12 @@ module Sidefetch
       url.origin.sub("http", "ws")
     end
 
-    # Returns the path with its query, and the body.
+    # Returns the route below the app's URL with its query, and the body.
     def signed_hint(channel)
       body = JSON.generate(name: "poll", channels: [channel], data: "{}")
       rest = "auth_timestamp=#{Clock.unix_ms / 1000}&auth_version=1.0&body_md5=#{Digest::MD5.hexdigest(body)}"
       signature = OpenSSL::HMAC.hexdigest("SHA256", url.password, "POST\n#{events_path}\nauth_key=#{key}&#{rest}")
-      ["#{events_path}?auth_key=#{URI.encode_www_form_component(key)}&#{rest}&auth_signature=#{signature}", body]
+      ["/events?auth_key=#{URI.encode_www_form_component(key)}&#{rest}&auth_signature=#{signature}", body]
     end
   end
 end

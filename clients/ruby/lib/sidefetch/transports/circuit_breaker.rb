@@ -58,7 +58,7 @@ module Sidefetch
           call.thread = Thread.new do
             work.call(call).tap { call.late && Clock.seconds - began > @timeout ? succeeded_late : succeeded }
           rescue StandardError => e
-            failed("#{e.class}: #{e.message}")
+            failed(e.is_a?(Unavailable) ? e.message : "#{e.class}: #{e.message}")
             e
           end
         end

@@ -17,7 +17,7 @@ module Sidefetch
         @keep_requests = Throttle.new(KEEP_AGAIN_SECONDS)
         @publisher = Publisher.new(config)
         @pusher = Pusher.new(config.pusher_url) if config.pusher_url
-        @pusher_api = HttpEndpoint.new("Pusher", @pusher.url, config.read_timeout) if @pusher
+        @pusher_api = HttpEndpoint.new("Pusher", config.read_timeout) { @pusher.url } if @pusher
       end
 
       # memcached cannot hold a read until a key appears, so +hold+ is left to the caller's retries.

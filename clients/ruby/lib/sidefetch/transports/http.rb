@@ -10,13 +10,9 @@ module Sidefetch
       LONGEST_HOLD = 25
 
       def initialize(config)
-        raise ConfigurationError, "Set SIDEFETCH_SECRET to the secret of `sidefetch serve`" unless config.secret
-
-        url = Settings.http_url("SIDEFETCH_URL", config.url)
-        @base = url.prefix
+        name = config.own_daemon? ? "the daemon" : "the gateway at #{Gateway.url(config).authority}"
+        @gateway = HttpEndpoint.new(name, config.read_timeout, Gateway.authorization(config)) { Gateway.url(config) }
         @skew = ClockSkew.new
-        @gateway = HttpEndpoint.new("the gateway at #{url.authority}", url, config.read_timeout,
-                                    "authorization" => "Bearer #{config.secret}")
       end
 
       # Whether to publish is said once a call, so the two kinds go apart. Holding one batch would delay the next.
@@ -78,7 +74,7 @@ module Sidefetch
 
       def post(path, message, hold: 0)
         sent_at = Clock.unix_ms
-        response = @gateway.post("#{@base}#{path}", JSON.generate(message), hold:)
+        response = @gateway.post(path, JSON.generate(message), hold:)
         @skew.note_date(response["date"], sent_at)
         case (code = response.code.to_i)
         when 200, 202, 400, 413 then [code, JSON.parse(response.body)]

@@ -11,21 +11,23 @@ module Sidefetch
       # Under the gateway's 120 s, and the 60 s of many load balancers.
       KEEP_ALIVE_SECONDS = 30
 
-      def initialize(service, url, read_timeout, headers = {})
+      # The block gives the server's URL at each call, and may raise Unavailable.
+      def initialize(service, read_timeout, headers = {}, &locate)
         @headers = { "content-type" => "application/json", "accept-encoding" => "identity", **headers }
         @socket_seconds = read_timeout.to_f + SOCKET_SECONDS
         @breaker = CircuitBreaker.new(service, read_timeout)
-        options = { use_ssl: url.tls?, open_timeout: @socket_seconds, write_timeout: @socket_seconds,
-                    keep_alive_timeout: KEEP_ALIVE_SECONDS }
-        @pool = Pool.new(close: :finish) { Net::HTTP.start(url.hostname, url.port, options.dup) }
+        @locate = locate
+        @lock = Mutex.new
       end
 
       # Returns the response, or raises Unavailable if there is none or it is a server error.
-      def post(path, body, hold: 0)
+      # +route+ follows the path of the server's URL.
+      def post(route, body, hold: 0)
         @breaker.call(hold:) do |call|
-          response = @pool.with do |http|
+          url = @locate.call
+          response = pool(url).with do |http|
             http.read_timeout = @socket_seconds + hold
-            whole(http.request_post(path, body, @headers) { call.answering = true })
+            whole(http.request_post("#{url.prefix}#{route}", body, @headers) { call.answering = true })
           end
           response.is_a?(Net::HTTPServerError) ? raise(Unavailable, "it answered #{response.code}") : response
         end
@@ -34,6 +36,21 @@ module Sidefetch
       def flush(seconds) = @breaker.flush(seconds)
 
       private
+
+      def pool(url)
+        @lock.synchronize do
+          next @pool if @origin == url.origin
+
+          @pool&.clear
+          @origin = url.origin
+          @pool = Pool.new(close: :finish) { connect(url) }
+        end
+      end
+
+      def connect(url)
+        Net::HTTP.start(url.hostname, url.port, use_ssl: url.tls?, keep_alive_timeout: KEEP_ALIVE_SECONDS,
+                                                open_timeout: @socket_seconds, write_timeout: @socket_seconds)
+      end
 
       # Net::HTTP takes a body that ends early for a whole one.
       def whole(response)

@@ -1,0 +1,96 @@
+# frozen_string_literal: true
+
+require "nio"
+require "socket"
+require_relative "tunnel"
+
+module Sidefetch
+  class Relay
+    # Carries all of a process's relayed connections on two threads, which last as long as the process: one connects
+    # to the gateway, which may block, and one moves bytes.
+    class Pump
+      # A browser is held while the gateway is away, so that it hears at once of its return and does not back off.
+      HOLD_SECONDS = 15
+      RETRY_SECONDS = 0.1
+      CONNECT_SECONDS = 2
+      WANTED_DESCRIPTORS = 24_576
+      UNAVAILABLE = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+
+      def initialize
+        # Each takes two descriptors, and a quarter of them are left to the app.
+        @room = SizedQueue.new(descriptors * 3 / 8)
+        @arrivals = Queue.new
+        @connected = Queue.new
+        @selector = NIO::Selector.new
+        Thread.new { loop { connect(*@arrivals.pop) } }.name = "sidefetch dial"
+        Thread.new { loop { move_bytes } }.name = "sidefetch relay"
+      end
+
+      # The block gives the browser's socket, and +request+ the text to send to a gateway. False if there is no room.
+      def add(request)
+        return false unless take_room
+
+        @arrivals << [yield, request, Clock.seconds + HOLD_SECONDS]
+        true
+      end
+
+      private
+
+      def descriptors
+        soft, hard = Process.getrlimit(:NOFILE)
+        wanted = [hard, WANTED_DESCRIPTORS].min
+        Process.setrlimit(:NOFILE, wanted, hard) if soft < wanted
+        wanted
+      rescue Errno::EINVAL, Errno::EPERM
+        soft
+      end
+
+      def take_room
+        @room.push(true, true)
+      rescue ThreadError
+        false
+      end
+
+      def connect(browser, request, deadline)
+        sleep RETRY_SECONDS until Clock.seconds > deadline || (gateway = dial(request))
+        return turn_away(browser) unless gateway
+
+        @connected << Tunnel.new(browser, gateway)
+        @selector.wakeup
+      end
+
+      def dial(request)
+        url = Gateway.url(Sidefetch.config)
+        socket = Socket.tcp(url.hostname, url.port, connect_timeout: CONNECT_SECONDS)
+        socket.setsockopt(:TCP, :NODELAY, true)
+        socket.write(request.text_for(url))
+        socket
+      rescue StandardError
+        socket&.close
+      end
+
+      def turn_away(browser)
+        browser.write(UNAVAILABLE)
+      rescue StandardError
+        nil
+      ensure
+        browser.close
+        @room.pop
+      end
+
+      def move_bytes
+        @selector.select&.each { |ready| finish(ready.value) unless ready.closed? || ready.value.pump(ready.io) }
+        until @connected.empty?
+          tunnel = @connected.pop
+          tunnel.sockets.each { |socket| @selector.register(socket, :r).value = tunnel }
+        end
+      end
+
+      def finish(tunnel)
+        tunnel.sockets.each { |socket| @selector.deregister(socket) }
+        tunnel.close
+        @room.pop
+      end
+    end
+  end
+end
