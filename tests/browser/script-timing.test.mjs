@@ -115,6 +115,20 @@ test('a server that accepts and hangs up is retried with backoff', async (t) => 
   assert.deepEqual(sockets.map((socket) => socket.at), [0, 500, 1500, 3500, 7500])
 })
 
+test('a server that is down is dialled every second while it may be restarting, then ever less often', async (t) => {
+  const { sockets, polls, pass } = scene(t, { fallback: NEVER_MS })
+  const gaps = [500, ...Array(14).fill(1000), 2000, 4000, 8000, 16_000, 30_000, 30_000]
+  for (const gap of gaps) {
+    sockets.at(-1).onclose({ code: 1006 })
+    await pass(gap)
+  }
+  assert.deepEqual(sockets.slice(1).map((socket, index) => socket.at - sockets[index].at), gaps)
+  sockets.at(-1).accept()
+  sockets.at(-1).receive('poll')
+  await pass(0)
+  assert.deepEqual(polls, ['reconnect 104500'])
+})
+
 test('a lost socket is redialled once before any long poll', async (t) => {
   const { sockets, longPolls, pass } = scene(t)
   sockets[0].accept()
@@ -146,7 +160,7 @@ test('without WebSocket it long-polls, keeping its cursor through errors and sil
   await pass(40_000)
   assert.deepEqual(
     longPolls.map(({ at, url }) => `${at} ${url.split('/poll/sidefetch/cache-page')[1]}`),
-    ['50 ', '300 ?after=a%2B1', '1300 ?after=a%2B1', '38300 ?after=a%2B1', '38550 ?after=b'],
+    ['50 ', '300 ?after=a%2B1', '1300 ?after=a%2B1', '37300 ?after=a%2B1', '37550 ?after=b'],
   )
-  assert.deepEqual(polls, ['hint 38300'])
+  assert.deepEqual(polls, ['reconnect 1800', 'reconnect 37300'])
 })

@@ -1,12 +1,11 @@
-// src/timing.ts
-var backoff = (failures) => Math.min(500 * 2 ** failures, 3e4) * (0.5 + Math.random() / 2);
-
 // src/long-poll.ts
 var TIMEOUT_MS = 35e3;
 var SHORTEST_ROUND_MS = 250;
-function startLongPoll(url, onHint) {
+var HELD_MS = 500;
+function startLongPoll(url, backoff2, tell2) {
   let cursor = "";
   let failures = 0;
+  let refused = false;
   let stopped = false;
   let timer;
   let call;
@@ -15,18 +14,24 @@ function startLongPoll(url, onHint) {
     let pause;
     call = new AbortController();
     timer = setTimeout(() => call.abort(), TIMEOUT_MS);
+    const held = refused ? setTimeout(tell2, HELD_MS, "reconnect") : void 0;
     try {
       const query = cursor && `?after=${encodeURIComponent(cursor)}`;
       const response = await fetch(url + query, { signal: call.signal, cache: "no-store" });
       if (!response.ok) throw new Error(`HTTP ${response.status}`);
       const answer = await response.json();
       cursor = answer.cursor;
+      const toldAlready = refused && Date.now() - began >= HELD_MS;
+      if (failures && !toldAlready && !stopped) tell2("reconnect");
       failures = 0;
+      refused = false;
       pause = Math.max(0, began + SHORTEST_ROUND_MS - Date.now());
-      if (answer.poll && !stopped) onHint();
+      if (answer.poll && !stopped) tell2("hint");
     } catch {
-      pause = backoff(++failures);
+      refused = !call.signal.aborted;
+      pause = backoff2(++failures);
     }
+    clearTimeout(held);
     clearTimeout(timer);
     if (!stopped) timer = setTimeout(round, pause);
   }
@@ -37,6 +42,11 @@ function startLongPoll(url, onHint) {
     call.abort();
   };
 }
+
+// src/timing.ts
+var backoff = (failures) => Math.min(500 * 2 ** failures, 3e4) * (0.5 + Math.random() / 2);
+var QUICK_TRIES = 15;
+var restartBackoff = (failures) => backoff(failures < QUICK_TRIES ? Math.min(failures, 1) : failures - QUICK_TRIES + 2);
 
 // src/socket.ts
 var SLOW_HANDSHAKE_MS = 3e3;
@@ -53,7 +63,6 @@ function parse(text) {
 function openSocket(url, events) {
   let socket;
   let openedAt = 0;
-  let everOpened = false;
   let failures = 0;
   let quietMs;
   let timer;
@@ -75,8 +84,10 @@ function openSocket(url, events) {
   function lose(code = 0) {
     if (openedAt && Date.now() - openedAt > STABLE_MS) failures = 0;
     const unavailable = !openedAt || failures > 0 || isFinal(code);
+    const delay = (openedAt ? backoff : restartBackoff)(failures++);
     close();
-    if (!isFinal(code)) after(backoff(failures++), connect);
+    if (!isFinal(code)) after(delay, connect);
+    events.lost();
     if (unavailable) events.unavailable();
   }
   function ping() {
@@ -88,8 +99,7 @@ function openSocket(url, events) {
     if (event === "pusher:connection_established") {
       quietMs = (parse(data)?.activity_timeout || 120) * 1e3;
       openedAt = Date.now();
-      events.opened(everOpened);
-      everOpened = true;
+      events.opened();
     } else if (event === "pusher:ping") {
       send("pusher:pong", {});
     } else if (event === "pusher:error") {
@@ -123,25 +133,31 @@ function openSocket(url, events) {
 var LINGER_MS = 1e3;
 function tell(channel, reason) {
   channel.lastReason = reason;
+  if (reason === "reconnect") channel.interrupted = false;
   for (const listener of channel.listeners) listener(reason);
 }
 function openHub(socketUrl, longPollUrl, onClosed) {
   const channels = /* @__PURE__ */ new Map();
   let socketUnavailable = false;
+  let socketLost = false;
+  let socketWorks = false;
   let linger;
   const replays = (name) => !!longPollUrl && name.startsWith("cache-");
   function longPoll(channel, name) {
     if (!longPollUrl || channel.stopLongPoll) return;
-    channel.stopLongPoll = startLongPoll(longPollUrl + encodeURIComponent(name), () => tell(channel, "hint"));
+    const delay = socketWorks ? backoff : restartBackoff;
+    channel.stopLongPoll = startLongPoll(longPollUrl + encodeURIComponent(name), delay, (reason) => tell(channel, reason));
     if (!replays(name) && !channel.lastReason) tell(channel, "subscribed");
   }
   const socket = openSocket(socketUrl, {
-    opened(again) {
-      socketUnavailable = false;
-      channels.forEach((channel, name) => {
-        channel.interrupted = again;
-        socket.send("pusher:subscribe", { channel: name });
-      });
+    opened() {
+      socketUnavailable = socketLost = false;
+      socketWorks = true;
+      for (const name of channels.keys()) socket.send("pusher:subscribe", { channel: name });
+    },
+    lost() {
+      socketLost = true;
+      for (const channel of channels.values()) channel.interrupted = true;
     },
     unavailable() {
       socketUnavailable = true;
@@ -161,7 +177,7 @@ function openHub(socketUrl, longPollUrl, onClosed) {
     }
   });
   function join(name) {
-    const channel = { listeners: /* @__PURE__ */ new Set() };
+    const channel = { listeners: /* @__PURE__ */ new Set(), interrupted: socketLost };
     channels.set(name, channel);
     clearTimeout(linger);
     if (socketUnavailable) longPoll(channel, name);
@@ -199,7 +215,7 @@ function startPoller(poll, fallback, onSettled) {
   let patience = fallback;
   let timer = setTimeout(request, fallback, "fallback");
   function request(reason) {
-    wanted = reason;
+    if (wanted !== "reconnect") wanted = reason;
     if (running || stopped) return;
     running = true;
     void Promise.resolve().then(drain);

@@ -1,6 +1,6 @@
 import { startLongPoll } from './long-poll.js'
 import { openSocket } from './socket.js'
-import type { Timer } from './timing.js'
+import { backoff, restartBackoff, type Timer } from './timing.js'
 import type { Reason } from './types.js'
 
 /** Lets the next page of a single-page app reuse the socket. */
@@ -12,8 +12,8 @@ interface Channel {
   listeners: Set<Listener>;
   /** The last reason given, which a listener that joins later is owed too. */
   lastReason?: Reason;
-  /** The socket was lost and regained, so a hint may have gone unheard. */
-  interrupted?: boolean;
+  /** The server was out of reach, so a hint may have gone unheard, or it may have restarted. */
+  interrupted: boolean;
   stopLongPoll?: (() => void) | undefined;
 }
 
@@ -22,6 +22,7 @@ export type Hub = (name: string, listener: Listener) => () => void;
 
 function tell(channel: Channel, reason: Reason): void {
   channel.lastReason = reason
+  if (reason === 'reconnect') channel.interrupted = false
   for (const listener of channel.listeners) listener(reason)
 }
 
@@ -29,6 +30,8 @@ function tell(channel: Channel, reason: Reason): void {
 export function openHub(socketUrl: string, longPollUrl: string | undefined, onClosed: () => void): Hub {
   const channels = new Map<string, Channel>()
   let socketUnavailable = false
+  let socketLost = false
+  let socketWorks = false
   let linger: Timer
 
   // Another server's `pusher:cache_miss` proves nothing: Reverb forgets events that had no subscriber.
@@ -36,17 +39,21 @@ export function openHub(socketUrl: string, longPollUrl: string | undefined, onCl
 
   function longPoll(channel: Channel, name: string): void {
     if (!longPollUrl || channel.stopLongPoll) return
-    channel.stopLongPoll = startLongPoll(longPollUrl + encodeURIComponent(name), () => tell(channel, 'hint'))
+    // Where sockets work, they are the first to find that a server is back.
+    const delay = socketWorks ? backoff : restartBackoff
+    channel.stopLongPoll = startLongPoll(longPollUrl + encodeURIComponent(name), delay, (reason) => tell(channel, reason))
     if (!replays(name) && !channel.lastReason) tell(channel, 'subscribed')
   }
 
   const socket = openSocket(socketUrl, {
-    opened(again) {
-      socketUnavailable = false
-      channels.forEach((channel, name) => {
-        channel.interrupted = again
-        socket.send('pusher:subscribe', { channel: name })
-      })
+    opened() {
+      socketUnavailable = socketLost = false
+      socketWorks = true
+      for (const name of channels.keys()) socket.send('pusher:subscribe', { channel: name })
+    },
+    lost() {
+      socketLost = true
+      for (const channel of channels.values()) channel.interrupted = true
     },
     unavailable() {
       socketUnavailable = true
@@ -67,7 +74,7 @@ export function openHub(socketUrl: string, longPollUrl: string | undefined, onCl
   })
 
   function join(name: string): Channel {
-    const channel: Channel = { listeners: new Set() }
+    const channel: Channel = { listeners: new Set(), interrupted: socketLost }
     channels.set(name, channel)
     clearTimeout(linger)
     if (socketUnavailable) longPoll(channel, name)

@@ -19,7 +19,8 @@ export function startPoller(poll: WatchOptions['poll'], fallback: number, onSett
   let timer: Timer = setTimeout(request, fallback, 'fallback')
 
   function request(reason: Reason): void {
-    wanted = reason
+    // The app may publish again after a reconnect, so that reason outranks the others.
+    if (wanted !== 'reconnect') wanted = reason
     if (running || stopped) return
     running = true
     // Deferred, so that `poll` never runs before `watch` has returned.

@@ -1,4 +1,4 @@
-import { backoff, type Timer } from './timing.js'
+import { backoff, restartBackoff, type Timer } from './timing.js'
 
 /** Some proxies neither pass a handshake nor refuse it. */
 const SLOW_HANDSHAKE_MS = 3000
@@ -7,8 +7,9 @@ const ANSWER_TIMEOUT_MS = 15_000
 const STABLE_MS = 10_000
 
 export interface SocketEvents {
-  /** `again` is true when an earlier connection was lost. */
-  opened(again: boolean): void;
+  opened(): void;
+  /** A connection, or a try at one, has ended. */
+  lost(): void;
   /** The socket is refused, slow to open or keeps dropping. May be called repeatedly. */
   unavailable(): void;
   received(event: string, channel: string): void;
@@ -41,7 +42,6 @@ function parse(text: unknown): (Frame & { activity_timeout?: number }) | undefin
 export function openSocket(url: string, events: SocketEvents): Socket {
   let socket: WebSocket | undefined
   let openedAt = 0
-  let everOpened = false
   let failures = 0
   let quietMs: number
   let timer: Timer
@@ -68,8 +68,11 @@ export function openSocket(url: string, events: SocketEvents): Socket {
     if (openedAt && Date.now() - openedAt > STABLE_MS) failures = 0
     // A working socket gets one quick redial first, so that a deploy does not set every page long-polling.
     const unavailable = !openedAt || failures > 0 || isFinal(code)
+    // A server that accepts and then hangs up is running, and may be shedding load.
+    const delay = (openedAt ? backoff : restartBackoff)(failures++)
     close()
-    if (!isFinal(code)) after(backoff(failures++), connect)
+    if (!isFinal(code)) after(delay, connect)
+    events.lost()
     if (unavailable) events.unavailable()
   }
 
@@ -83,8 +86,7 @@ export function openSocket(url: string, events: SocketEvents): Socket {
     if (event === 'pusher:connection_established') {
       quietMs = (parse(data)?.activity_timeout || 120) * 1000
       openedAt = Date.now()
-      events.opened(everOpened)
-      everOpened = true
+      events.opened()
     } else if (event === 'pusher:ping') {
       send('pusher:pong', {})
     } else if (event === 'pusher:error') {
