@@ -4,9 +4,10 @@ import fs from 'node:fs'
 import { test } from 'node:test'
 import { blockLongPolls, blockWebSockets, launchBrowser } from '../support/browser.mjs'
 import { deployment } from '../support/deployment.mjs'
+import { run, scratchDir } from '../support/processes.mjs'
 import { gate, webService } from '../support/service.mjs'
 import { until } from '../support/wait.mjs'
-import { exampleApp, exampleDir, sampleServices, tokensIn, visitor } from './support.mjs'
+import { exampleApp, exampleDir, rubyEnv, sampleServices, tokensIn, visitor } from './support.mjs'
 
 test('the example app', async (t) => {
   const services = await sampleServices(t)
@@ -14,7 +15,7 @@ test('the example app', async (t) => {
   const site = await deployment(t, { gateways: 1, config, env: { CARRIER_ID: 'example-shop', CARRIER_SECRET: 'example-password' } })
   const { AMQP_URL, MEMCACHE_SERVERS, SIDEFETCH_NAMESPACE } = site.env
   // With so long a fallback, only hints can fill a page in time. The read timeout allows for a busy machine.
-  const patient = { SIDEFETCH_POLL_FALLBACK: '10m', SIDEFETCH_READ_TIMEOUT: '5s' }
+  const patient = { SIDEFETCH_POLL_FALLBACK: '10m', SIDEFETCH_TIMEOUT: '12m', SIDEFETCH_READ_TIMEOUT: '5s' }
   const app = await exampleApp(t, { AMQP_URL, MEMCACHE_SERVERS, SIDEFETCH_NAMESPACE, SIDEFETCH_URL: site.url, SERVICES_URL: services.url, ...patient })
   await app.until('two workers have booted', () => app.log.match(/Worker \d .* booted/g)?.length === 2)
   const browser = await launchBrowser()
@@ -59,12 +60,31 @@ test('the example app', async (t) => {
 
   await job('shows the cheapest of three POSTed quotes, one behind OAuth and one in ISO-8859-1 XML', async (open) => {
     const page = await open('/quotes')
+    await page.filled()
     assert.equal(await page.textContent('#cheapest'), 'Kölner Päckchen is cheapest for 2 kg.')
-    assert.deepEqual(await page.locator('td').allTextContents(), ['Kölner Päckchen', '€8.00', 'Swift Parcel', '€9.00', 'Secure Freight', '€13.00'])
+    assert.deepEqual(await page.locator('td').allTextContents(), ['Swift Parcel', '€9.00', 'Secure Freight', '€13.00', 'Kölner Päckchen', '€8.00'])
     await page.getByLabel('Kilograms').fill('20')
     await page.getByRole('button').click()
     await page.getByText('Secure Freight is cheapest for 20 kg.').waitFor()
     assert.equal(await services.calls('/quote'), 6)
+  })
+
+  const prices = (page) => page.locator('#quotes td:last-child').allTextContents()
+
+  await job('calls no carrier cheapest when another fails or answers nonsense', async (open) => {
+    const [failed, odd] = [await open('/quotes?kilograms=3'), await open('/quotes?kilograms=4')]
+    await Promise.all([failed.filled(), odd.filled()])
+    assert.deepEqual([await prices(failed), await prices(odd)], [['€11.50', '€13.50', 'No quote'], ['No quote', '€14.00', 'No quote']])
+    assert.match(await failed.textContent('#cheapest'), /^Swift Parcel has the best price that we got .* no quote from Kölner Päckchen, which may be cheaper/)
+    assert.match(await odd.textContent('#cheapest'), /^Secure Freight .* no quote from Swift Parcel and Kölner Päckchen/)
+  })
+
+  await job('shows the other quotes while a carrier hangs, and gives up on it at its timeout', async (open) => {
+    const page = await open('/quotes?kilograms=5')
+    await page.waitForFunction(() => document.querySelector('#quotes').textContent.match(/€/g)?.length === 2)
+    assert.deepEqual(await prices(page), ['€16.50', '€14.50', 'Asking…'])
+    assert.match(await page.textContent('#cheapest'), /^Secure Freight .* no quote from Kölner Päckchen/)
+    assert.equal(page.polls.at(-1).postDataJSON().reason, 'timeout')
   })
 
   await job("shows two users a list and its details, and never each other's", async (open) => {
@@ -87,13 +107,49 @@ test('the example app', async (t) => {
     }
   })
 
+  await job('names the orders whose calls failed, and says so when the list did', async (open) => {
+    const [carol, dave] = [await open('/orders'), await open('/orders')]
+    await Promise.all([signIn(carol, 'Carol'), signIn(dave, 'Dave')])
+    for (const reload of [false, true]) {
+      if (reload) assert.deepEqual([(await carol.reload()).status(), (await dave.reload()).status()], [200, 200])
+      await Promise.all([carol.filled(), dave.filled()])
+      assert.deepEqual(await carol.locator('#orders td').allTextContents(), ['Notebook', 'Shipped', 'Order 6', 'Could not be loaded', 'Order 7', 'Could not be loaded', 'Fountain pen', 'Shipped'])
+      assert.match(await dave.textContent('.failed'), /Your orders could not be loaded/)
+    }
+  })
+
+  const withoutTurbo = (page) => page.addInitScript(() => addEventListener('turbo:load', () => (window.Turbo.session.drive = false)))
+
+  for (const [way, prepare] of [['with Turbo'], ['without Turbo', withoutTurbo]]) {
+    await job(`shows no orders on Back after sign-out, ${way}`, async (open) => {
+      const page = await open('/orders', prepare)
+      await signIn(page, 'Alice')
+      await page.getByText('Teapot').waitFor()
+      await page.getByRole('button', { name: 'Sign out' }).click()
+      await page.getByRole('heading', { name: 'Slow services, fast pages' }).waitFor()
+      await page.goBack()
+      await page.getByRole('heading', { name: 'Sign in' }).waitFor()
+      assert.doesNotMatch(await page.content(), /Teapot/)
+    })
+  }
+
+  await job('asks again for a sign-in whose form was out of date', async (open) => {
+    const page = await open('/orders')
+    await page.context().clearCookies()
+    await page.getByRole('button', { name: 'Sign in as Bob' }).click()
+    assert.match(await page.getByRole('alert').textContent(), /out of date/)
+    await signIn(page, 'Bob')
+  })
+
   await job('previews URLs that a user types, and keeps markup as text', async (open, t) => {
     const internal = await webService(t)
     const page = await open('/previews', withClock)
+    const headings = new Set()
     async function preview(url, text) {
       await page.getByLabel('URL').fill(url)
       await page.getByRole('button').click()
       await page.locator('#preview .card', { hasText: text }).waitFor()
+      headings.add(await page.textContent('#preview h2'))
       return page.locator('#preview .card').getAttribute('data-error')
     }
     await preview(`${services.url}/articles/tea`, 'How to brew green tea')
@@ -101,6 +157,9 @@ test('the example app', async (t) => {
     assert.equal(await preview('<script>alert(3)</script>', 'no preview of <script>alert(3)</script>'), 'invalid_request')
     assert.equal(await preview(internal.url(), internal.url()), 'blocked')
     assert.equal(await preview(`${services.url}/articles/missing`, 'missing'), 'http_status')
+    assert.equal(await preview(`${services.url}/articles/locked`, 'not open to the public'), 'http_status')
+    await preview(`${services.url}/articles/photo`, 'not a web page')
+    assert.equal(headings.size, 7, 'each outcome reads differently')
     await assertNoMorePolls(page)
     assert.equal(page.url(), `${app.url}/previews`, 'only the Turbo frame navigated')
     assert.equal(await page.locator('main script, main img').count(), 0)
@@ -127,6 +186,47 @@ test('the example app', async (t) => {
     await page.getByRole('button').click()
     await page.getByText(/^Köln: \d+ °C$/).waitFor()
     assert.deepEqual([statuses, await services.calls('/forecast')], [[202, 200], 1])
+  })
+
+  async function askForecast(page, city) {
+    await page.getByLabel('City').fill(city)
+    await page.getByRole('button').click()
+  }
+
+  await job('goes on asking for a forecast after Back', async (open) => {
+    const page = await open('/weather')
+    await beforeAnyAnswer(async () => {
+      await Promise.all([page.waitForResponse(/forecast/), askForecast(page, 'Bonn')])
+      await page.getByRole('link', { name: 'Sidefetch' }).click()
+      await page.getByRole('heading', { name: 'Slow services, fast pages' }).waitFor()
+    })
+    await page.goBack()
+    await page.getByText(/^Bonn: \d+ °C$/).waitFor()
+  })
+
+  await job('says that the network is cut, and gets the forecast once it is not', async (open) => {
+    const page = await open('/weather')
+    await page.route('**/forecast?*', (route) => route.abort())
+    await askForecast(page, 'Ulm')
+    await page.getByText('There is no connection').waitFor()
+    await page.unrouteAll()
+    await page.getByText(/^Ulm: \d+ °C$/).waitFor()
+
+    await beforeAnyAnswer(async () => {
+      await Promise.all([page.waitForResponse(/forecast/), askForecast(page, 'Kiel')])
+      await page.context().setOffline(true)
+      await page.getByText('There is no connection').waitFor()
+    })
+    await page.context().setOffline(false)
+    await page.getByText(/^Kiel: \d+ °C$/).waitFor()
+  })
+
+  await job('fits a narrow phone', async (open) => {
+    for (const path of ['/', '/quotes', '/orders', `/previews?url=${'x'.repeat(200)}`, '/rates', '/weather']) {
+      const page = await open(path, (page) => page.setViewportSize({ width: 320, height: 640 }))
+      await page.filled()
+      assert.equal(await page.locator('html').evaluate((html) => html.scrollWidth), 320, path)
+    }
   })
 
   await job('returns at once, fills in with at most three polls, and is complete on reload', async (open) => {
@@ -190,4 +290,12 @@ test('the example app', async (t) => {
     assert.match(await page.textContent('main'), /Reload the page to see this/)
     await assertNoMorePolls(page)
   })
+})
+
+test('the example says how to get Turbo, and does not start without it', async () => {
+  const copy = `${scratchDir('example')}/examples/rails`
+  fs.cpSync(exampleDir, copy, { recursive: true })
+  const { code, log } = await run(['ruby', `${copy}/bin/start`], { env: rubyEnv() })
+  assert.deepEqual([code, log.match(/npm ci/)?.[0]], [1, 'npm ci'])
+  assert.match(fs.readFileSync(`${exampleDir}/README.md`, 'utf8'), /^npm ci/m)
 })

@@ -1,20 +1,8 @@
-// Runs the gem's Minitest suites. Each has a process of its own, since one must have no Rails and two have an app each.
-import assert from 'node:assert/strict'
+// Runs the gem's Minitest suites. Each has a process of its own, since one must have no Rails and several have an app each.
 import { test } from 'node:test'
 import { deployment } from '../support/deployment.mjs'
-import { run } from '../support/processes.mjs'
 import { hang, webService } from '../support/service.mjs'
-import { gemDir, rubyEnv } from './support.mjs'
-
-async function minitest(t, suite, env, ...options) {
-  const load = `Dir["test/${suite}/*_test.rb"].each { |file| require "./#{file}" }`
-  // Rails's Minitest plugin would load Rails.
-  const { code, log } = await run(['ruby', '-Ilib', '-Itest', '-e', load, '--', '--no-plugins', ...options], { cwd: gemDir, env: rubyEnv(env), seconds: 150 })
-  assert.equal(code, 0, log)
-  const summary = log.match(/^[1-9]\d* runs, .* 0 skips$/m)
-  assert.ok(summary, log)
-  t.diagnostic(summary[0])
-}
+import { minitest } from './support.mjs'
 
 // What test/daemon expects to find at TEST_SERVICE.
 function serviceFor(t, site) {
@@ -43,6 +31,8 @@ async function againstDaemon(t, options, ...minitestOptions) {
 test('the gem agrees with the shared fixtures, and works without Rails', (t) => minitest(t, 'plain'))
 
 test('holes are rendered, polled and guarded', (t) => minitest(t, 'holes'))
+
+test("holes work with Rails's generated authentication", (t) => minitest(t, 'rails_authentication'))
 
 test('the gem works in an api_only app', (t) => minitest(t, 'api_only'))
 

@@ -1,7 +1,8 @@
 // Ruby, Puma and the example app, for the tests and the benchmark.
+import assert from 'node:assert/strict'
 import { openPage } from '../support/browser.mjs'
 import { freePort, listening } from '../support/ports.mjs'
-import { root, start } from '../support/processes.mjs'
+import { root, run, start } from '../support/processes.mjs'
 
 export const gemDir = `${root}/clients/ruby`
 export const exampleDir = `${root}/examples/rails`
@@ -10,6 +11,17 @@ export const exampleDir = `${root}/examples/rails`
 export function rubyEnv(env) {
   const { PATH, HOME, GEM_HOME, GEM_PATH } = process.env
   return { PATH, HOME, GEM_HOME, GEM_PATH, LANG: 'C.UTF-8', ...env }
+}
+
+/** Runs one directory of the gem's tests, in a process of its own. */
+export async function minitest(t, suite, env, ...options) {
+  const load = `Dir["test/${suite}/*_test.rb"].each { |file| require "./#{file}" }`
+  // Rails's Minitest plugin would load Rails.
+  const { code, log } = await run(['ruby', '-Ilib', '-Itest', '-e', load, '--', '--no-plugins', ...options], { cwd: gemDir, env: rubyEnv(env), seconds: 150 })
+  assert.equal(code, 0, log)
+  const summary = log.match(/^[1-9]\d* runs, .* 0 skips$/m)
+  assert.ok(summary, log)
+  t.diagnostic(summary[0])
 }
 
 /** Starts the server that `command(port)` gives, until `t` ends. Gives the process, with `url`. */

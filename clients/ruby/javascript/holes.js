@@ -2,13 +2,17 @@
 ;(() => {
   'use strict'
 
-  /** @typedef {{ state: 'done', html: string } | { state: 'pending', token: string, degraded: boolean } | { state: 'refused' }} Fragment */
+  /** @typedef {{ state: 'done', html: string } | { state: 'pending', token: string, degraded: boolean, timeout?: number } | { state: 'refused', cause?: string }} Fragment */
   /** @typedef {{ poll: string, refused: string, connection: object }} Settings */
 
   const MAX_HOLES_A_POLL = 100
   const POLL_TIMEOUT_MS = 30_000
   const FIRST_RETRY_MS = 500
   const LONGEST_RETRY_MS = 10_000
+  /** Allows for clocks that disagree, so that the server too finds the time to be up. */
+  const TIMEOUT_MARGIN_MS = 250
+  /** `setTimeout` fires at once when given more. */
+  const LONGEST_TIMER_MS = 2 ** 31 - 1
 
   // Turbo runs a script again when its tag differs between two pages.
   const loaded = Symbol.for('sidefetch.holes')
@@ -21,6 +25,8 @@
   const waits = new Map()
   /** The token that each hole had when we last looked. Turbo's morphing can give an element another. */
   const known = new WeakMap()
+  /** When each hole's first request times out, which no hint announces. @type {WeakMap<HTMLElement, number>} */
+  const deadlines = new WeakMap()
 
   /** @returns {HTMLElement[]} */
   const allHoles = () => Array.from(document.querySelectorAll('[data-sidefetch-token]'))
@@ -30,15 +36,21 @@
     return `cache-sidefetch-${bytes.map((byte) => byte.toString(16).padStart(2, '0')).join('')}`
   }
 
+  /** @param {HTMLElement} hole @param {number | string | undefined} ms */
+  function setDeadline(hole, ms) {
+    deadlines.set(hole, Date.now() + Number(ms ?? Infinity) + TIMEOUT_MARGIN_MS)
+  }
+
   /** @param {HTMLElement} hole @param {Fragment} fragment */
   function apply(hole, fragment) {
     if (fragment.state === 'pending') {
       known.set(hole, (hole.dataset.sidefetchToken = fragment.token))
+      setDeadline(hole, fragment.timeout)
       return
     }
     const template = document.createElement('template')
     if (fragment.state === 'done') template.innerHTML = fragment.html
-    else template.content.append(settings.refused)
+    else template.content.append(fragment.cause ? `${settings.refused} (Refused: ${fragment.cause}.)` : settings.refused)
     const parent = hole.parentNode
     hole.replaceWith(template.content)
     parent?.dispatchEvent(new CustomEvent(`sidefetch:${fragment.state}`, { bubbles: true }))
@@ -50,6 +62,8 @@
     #watch
     /** @type {number | undefined} */
     #retry
+    /** @type {number | undefined} */
+    #timeout
     #retryMs = FIRST_RETRY_MS
     /** @type {Promise<unknown>} */
     #lastPoll = Promise.resolve()
@@ -68,18 +82,31 @@
       // The watch is ended by `stop` alone, since a hole may yet join this channel.
       const poll = (/** @type {string} */ reason) => this.#poll(reason).then(() => true)
       this.#watch ??= globalThis.Sidefetch.watch({ ...settings.connection, channel: this.channel, poll })
+      this.#awaitDeadline()
     }
 
     /** For holes that no hint is sure to come for. The socket is opened only if some are still pending. */
-    async pollNow() {
-      await this.#poll('start').catch(() => this.#retryLater())
+    async pollNow(reason = 'start') {
+      await this.#poll(reason).catch(() => this.#retryLater())
       if (this.holes().length) this.listen()
     }
 
     stop() {
       this.#watch?.stop()
       clearTimeout(this.#retry)
+      clearTimeout(this.#timeout)
       waits.delete(this.channel)
+    }
+
+    #awaitDeadline() {
+      clearTimeout(this.#timeout)
+      const ms = Math.min(...this.holes().map((hole) => deadlines.get(hole) ?? Infinity)) - Date.now()
+      if (ms > LONGEST_TIMER_MS) return
+      this.#timeout = setTimeout(() => {
+        // If this poll fails, it is retried with backoff and not for being overdue.
+        for (const hole of this.holes()) deadlines.delete(hole)
+        void this.pollNow('timeout')
+      }, ms)
     }
 
     #retryLater() {
@@ -91,8 +118,11 @@
     /** One at a time, so that each sends the tokens that the one before brought. @param {string} reason */
     #poll(reason) {
       const poll = this.#lastPoll.then(async () => {
+        // The daemon is back, though the app may need one more try to find that out.
+        if (reason === 'reconnect') this.#retryMs = FIRST_RETRY_MS
         const holes = this.holes()
         while (holes.length) await this.#fill(holes.splice(0, MAX_HOLES_A_POLL), reason)
+        this.#awaitDeadline()
       })
       this.#lastPoll = poll.catch(() => {})
       return poll
@@ -130,8 +160,8 @@
     }
   }
 
-  /** Starts waiting for new holes, and stops where none are left. */
-  function sync() {
+  /** Starts waiting for new holes, and stops where none are left. @param {boolean} restored */
+  function sync(restored) {
     const holes = allHoles()
     const channels = new Set(holes.map((hole) => hole.dataset.sidefetchChannel).filter(Boolean))
     /** @type {Map<Wait, boolean>} */
@@ -139,11 +169,12 @@
     for (const hole of holes) {
       if (known.get(hole) === hole.dataset.sidefetchToken) continue
       known.set(hole, hole.dataset.sidefetchToken)
+      setDeadline(hole, hole.dataset.sidefetchTimeout)
       const channel = (hole.dataset.sidefetchChannel ??= [...channels][0] ?? newChannel())
       const wait = waits.get(channel) ?? new Wait(channel)
       channels.add(channel)
       waits.set(channel, wait)
-      urgent.set(wait, urgent.get(wait) || 'sidefetchPollNow' in hole.dataset)
+      urgent.set(wait, restored || urgent.get(wait) || 'sidefetchPollNow' in hole.dataset)
       // For the copy that Turbo restores on Back, whose hints may be long gone.
       hole.dataset.sidefetchPollNow = ''
     }
@@ -151,6 +182,10 @@
     urgent.forEach((now, wait) => (now ? wait.pollNow() : wait.listen()))
   }
 
-  new MutationObserver(sync).observe(document, { childList: true, subtree: true, attributeFilter: ['data-sidefetch-token'] })
-  sync()
+  new MutationObserver(() => sync(false)).observe(document, { childList: true, subtree: true, attributeFilter: ['data-sidefetch-token'] })
+
+  // Without Turbo, Back shows the page from the browser's cache, or thaws it as it was left.
+  const [navigation] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType('navigation'))
+  sync(navigation?.type === 'back_forward')
+  addEventListener('pageshow', (event) => event.persisted && waits.forEach((wait) => wait.pollNow()))
 })()

@@ -6,11 +6,13 @@ require "securerandom"
 
 %w[
   version errors clock events configuration channel checks key request lookup record answer reply charset result
-  seal request_times wait pusher browser_connection transports client
+  log machine seal request_times wait test_transport pusher browser_connection transports client
 ].each { |name| require_relative "sidefetch/#{name}" }
 
 # Asks web services through the Sidefetch daemon, without waiting for them.
 module Sidefetch
+  autoload :InlineTransport, File.expand_path("sidefetch/inline_transport", __dir__)
+
   @config = Configuration.new
   @lock = Mutex.new
 

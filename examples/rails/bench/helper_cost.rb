@@ -7,6 +7,7 @@ SAMPLES = 1000
 
 controller = PagesController.new
 controller.set_request!(ActionDispatch::TestRequest.create)
+controller.action_name = "speeds"
 controller.set_response!(ActionDispatch::Response.new)
 # The visitor is looked up once a page, so it is not part of a hole's cost.
 controller.request.env["sidefetch.visitor"] = "benchmark"

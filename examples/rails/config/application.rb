@@ -8,6 +8,7 @@ require "action_controller/railtie"
 require "action_view/railtie"
 require "active_job/railtie"
 require "sidefetch"
+require_relative "turbo"
 
 module Shop
   class Application < Rails::Application

@@ -8,5 +8,5 @@ Rails.application.routes.draw do
   resource :forecast, only: :show
   get "compare/inline", to: "comparisons#inline"
   get "compare/sidefetch", to: "comparisons#through_sidefetch"
-  get "turbo.js", to: ->(_env) { [200, { "content-type" => "text/javascript" }, [Turbo.source]] }
+  get "turbo.js", to: ->(_env) { [200, { "content-type" => "text/javascript" }, [File.read(TURBO_SCRIPT)]] }
 end

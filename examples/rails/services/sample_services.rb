@@ -5,6 +5,7 @@ require "rack"
 require "securerandom"
 
 # Stand-ins for other people's slow web services. GET /calls lists what they have been asked.
+# Some go wrong on purpose: carriers for parcels of 3, 4 and 5 kg, and two of Carol's orders.
 class SampleServices
   ROUTES = {
     %r{\APOST /swift/quote\z} => :swift_quote, %r{\APOST /secure/quote\z} => :secure_quote,
@@ -14,7 +15,8 @@ class SampleServices
   }.freeze
   ORDERS = {
     "Bearer token-alice" => { 1 => "Teapot", 2 => "Green tea", 3 => "Two cups" },
-    "Bearer token-bob" => { 1 => "Bicycle bell", 4 => "Inner tube" }
+    "Bearer token-bob" => { 1 => "Bicycle bell", 4 => "Inner tube" },
+    "Bearer token-carol" => { 5 => "Notebook", 6 => :lost, 7 => :nonsense, 8 => "Fountain pen" }
   }.freeze
   ARTICLES = {
     "tea" => ["How to brew green tea", "Eighty degrees, two minutes."],
@@ -22,6 +24,7 @@ class SampleServices
   }.freeze
   CARRIER_LOGIN = %w[example-shop example-password].freeze
   USUAL_SECONDS = 0.4
+  HANG_SECONDS = 30
   REMEMBERED_CALLS = 1000
 
   def initialize
@@ -41,7 +44,10 @@ class SampleServices
 
   private
 
-  def swift_quote(request) = json({ carrier: "Swift Parcel", price: 4 + (2.5 * kilograms(request)) })
+  def swift_quote(request)
+    weight = kilograms(request)
+    weight == 4 ? nonsense : json({ carrier: "Swift Parcel", price: 4 + (2.5 * weight) })
+  end
 
   def secure_quote(request)
     return refusal(401) unless authorization(request) == "Bearer #{@token}"
@@ -50,10 +56,14 @@ class SampleServices
   end
 
   def koeln_quote(request)
-    price = 5 + (1.5 * request.body.read[/kg="(\d+)"/, 1].to_i)
+    weight = request.body.read[/kg="(\d+)"/, 1].to_i
+    return refusal(422) if weight == 3
+    return nonsense if weight == 4
+
+    sleep HANG_SECONDS if weight == 5
     xml = <<~XML
       <?xml version="1.0" encoding="ISO-8859-1"?>
-      <angebot><firma>Kölner Päckchen</firma><preis>#{price}</preis></angebot>
+      <angebot><firma>Kölner Päckchen</firma><preis>#{5 + (1.5 * weight)}</preis></angebot>
     XML
     [200, { "content-type" => "application/xml; charset=ISO-8859-1" }, [xml.encode("ISO-8859-1")]]
   end
@@ -69,11 +79,18 @@ class SampleServices
     own = ORDERS[authorization(request)] or return refusal(401)
     id = request.path[/\d+/] or return json(own.keys)
 
-    own.key?(id.to_i) ? json({ item: own[id.to_i], status: "Shipped" }) : refusal(404)
+    case (item = own[id.to_i])
+    when String then json({ item:, status: "Shipped" })
+    when :nonsense then nonsense
+    else refusal(404)
+    end
   end
 
   def article(request)
-    title, description = ARTICLES[request.path.split("/").last] || (return refusal(404))
+    name = request.path.split("/").last
+    return [200, { "content-type" => "image/jpeg" }, ["\xFF\xD8\xFF"]] if name == "photo"
+
+    title, description = ARTICLES[name] || (return refusal(name == "locked" ? 403 : 404))
     html = %(<!DOCTYPE html><title>#{title}</title><meta name="description" content="#{description}">)
     [200, { "content-type" => "text/html; charset=utf-8" }, [html]]
   end
@@ -93,6 +110,8 @@ class SampleServices
   def json(value, cache = "max-age=60")
     [200, { "content-type" => "application/json", "cache-control" => cache }, [JSON.generate(value)]]
   end
+
+  def nonsense = [200, { "content-type" => "text/html" }, ["<h1>Back soon</h1>"]]
 
   def refusal(status) = [status, { "content-type" => "text/html" }, ["<script>alert(#{status})</script>"]]
 end

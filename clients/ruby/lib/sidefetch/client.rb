@@ -31,6 +31,9 @@ module Sidefetch
 
     def flush(seconds) = @transport.flush(seconds)
 
+    # False under a test's transport, whose hints reach no browser.
+    def hints? = !@transport.is_a?(TestTransport)
+
     private
 
     def settle(requests, wait, deadline)
@@ -50,17 +53,29 @@ module Sidefetch
       return {} if requests.empty?
 
       lookups = requests.map { |request| wait.lookup(request) }
-      replies = @transport.ask(lookups, hold: [deadline - Clock.seconds, 0].max)
-      lookups.zip(replies) { |lookup, reply| wait.note(lookup, reply) }
-      requests.zip(replies).to_h
+      pairs = lookups.zip(@transport.ask(lookups, hold: [deadline - Clock.seconds, 0].max))
+      # A request that is there twice is renewed once, and both are asked again.
+      renewed = pairs.select { |pair| wait.renew(*pair) }.map { |lookup, _| lookup.request.digest }
+      again, settled = pairs.partition { |lookup, _| renewed.include?(lookup.request.digest) }
+      note(settled, wait).merge(ask_once(again.map { |lookup, _| lookup.request }, wait, deadline))
+    end
+
+    def note(pairs, wait)
+      pairs.to_h do |lookup, reply|
+        wait.note(lookup, reply)
+        Log.reply(lookup.request, reply)
+        [lookup.request, reply]
+      end
+    end
+
+    def unusable(request)
+      Reply.failure("invalid_request", "The URL is not a usable http or https URL").tap { Log.reply(request, _1) }
     end
 
     def result(request, reply, wait)
-      reply ||= Reply.failure("invalid_request", "The URL is not a usable http or https URL")
-      return Result.new(reply) unless reply.pending?
-
-      wait.pending!(degraded: reply.degraded)
-      Result.new(reply, wait, request.fields.fetch("channel") { wait.channel })
+      reply ||= unusable(request)
+      wait.pending!(degraded: reply.degraded) if reply.pending?
+      Result.new(reply, request, wait)
     end
   end
 end

@@ -1,7 +1,10 @@
 # frozen_string_literal: true
 
 require "rails/engine"
+require_relative "daemon"
+require_relative "dashboard"
 require_relative "holes"
+require_relative "relay"
 
 module Sidefetch
   # Adds the view helpers, the poll route and the script to a Rails app. It needs no mounting.
@@ -14,6 +17,12 @@ module Sidefetch
       settings.logger = ::Rails.logger
       settings.token_secret ||= -> { app.key_generator.generate_key("sidefetch") }
       settings.raise_errors = ::Rails.env.development? || ::Rails.env.test? if settings.raise_errors.nil?
+    end
+
+    initializer "sidefetch.daemon", before: :load_config_initializers do |app|
+      secret = -> { app.key_generator.generate_key("sidefetch daemon", 32).unpack1("H*") }
+      Sidefetch.config.app = Daemon::App.new(root: app.root.to_s, environment: ::Rails.env.to_s, secret:)
+      app.middleware.insert_before 0, Relay
     end
 
     initializer "sidefetch.pages" do

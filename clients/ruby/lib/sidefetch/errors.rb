@@ -12,7 +12,13 @@ module Sidefetch
   # memcached, the gateway or Pusher did not answer in time. Callers never see it: they get a pending result.
   class Unavailable < Error; end
 
-  # The body of a result that has none was read. Inside a fragment this means "render me later".
+  # Ends an attempt to render a fragment that read a pending result. It is not a StandardError, so that an app's
+  # +rescue+ does not take waiting for a failure, and show or cache it as one.
+  class Waiting < Exception # rubocop:disable Lint/InheritException
+    def initialize(message = "The answer has not arrived, so the fragment will be rendered again") = super
+  end
+
+  # The body of a result that has none was read: a failure's, or outside a fragment a pending one's.
   class NoAnswer < Error
     attr_reader :result
 

@@ -1,8 +1,8 @@
 # frozen_string_literal: true
 
 %w[
-  sharing page_context locals visitor skipped_filters hole fragment_view fragment placement poll helper page
-  no_cookies script
+  sharing page_context locals template users browser_cookie visitor skipped_filters hole fragment_view fragment
+  placement poll helper page no_cookies script
 ].each { |name| require_relative "holes/#{name}" }
 
 module Sidefetch
@@ -13,5 +13,8 @@ module Sidefetch
       parent = Sidefetch.config.parent_controller.to_s.constantize
       parent <= ActionController::Base ? parent : ActionController::Base
     end
+
+    # A cause may name hosts and classes, so it is not for visitors.
+    def self.show_causes? = ::Rails.env.development?
   end
 end

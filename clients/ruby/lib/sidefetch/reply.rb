@@ -7,5 +7,7 @@ module Sidefetch
     def self.failure(...) = new(state: :failed, record: Record.failure(...))
 
     def pending? = state == :pending
+
+    def timeout? = state == :failed && record["error"] == "timeout"
   end
 end

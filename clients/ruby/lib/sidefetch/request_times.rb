@@ -1,11 +1,17 @@
 # frozen_string_literal: true
 
 module Sidefetch
-  # When each request of a wait was first asked and last published. It travels in the token, and it is why an answer
+  # When each request of a wait was asked, published and looked for. It travels in the token, and it is why an answer
   # that may not be cached, or a failure, ends a wait and does not start another fetch.
   #
   # An entry is also written to the enclosing wait's, since a nested hole is made anew at each render of its parent.
   class RequestTimes
+    # Tokens hold an entry as an array, so a new member goes last. +renewals+ counts the times that +asked_at+ was set
+    # anew, and +machine+ is where the request was published, if that matters.
+    Entry = Struct.new(:asked_at, :published_at, :looked_at, :renewals, :machine) do
+      def unwatched_ms(now) = now - (looked_at || published_at || asked_at)
+    end
+
     attr_reader :entries
 
     def initialize(entries = {}, enclosing: nil)
@@ -13,12 +19,12 @@ module Sidefetch
       @enclosing = enclosing
     end
 
-    # Returns [asked_at, published_at], or nil.
-    def [](request) = entries[name(request)] || @enclosing&.[](request)
+    # An Entry, or nil.
+    def [](request) = entries[name(request)]&.then { |values| Entry.new(*values) } || @enclosing&.[](request)
 
-    def note(request, asked_at, published_at)
-      entries[name(request)] = [asked_at, published_at]
-      @enclosing&.note(request, asked_at, published_at)
+    def []=(request, entry)
+      entries[name(request)] = entry.to_a
+      @enclosing&.[]=(request, entry)
     end
 
     def delete(request)

@@ -5,11 +5,11 @@ module Sidefetch
   class Result
     attr_reader :state
 
-    def initialize(reply, wait = nil, channel = nil)
+    def initialize(reply, request = nil, wait = nil)
       @state = reply.state
       @record = reply.record
+      @request = request
       @wait = wait
-      @channel = channel
     end
 
     def pending? = state == :pending
@@ -23,16 +23,16 @@ module Sidefetch
     # Ready or stale: there is a good answer to show.
     def ok? = ready? || stale?
 
-    def status = field("status")
+    def status = answer("status")
 
-    def headers = field("headers") || {}
+    def headers = answer("headers") || {}
 
     # Where redirects ended, if there were any.
-    def final_url = field("url")
+    def final_url = answer("url")
 
-    def truncated? = field("truncated") == true
+    def truncated? = answer("truncated") == true
 
-    def fetched_at = field("fetched_at")&.then { |ms| Time.at(0, ms, :millisecond) }
+    def fetched_at = answer("fetched_at")&.then { |ms| Time.at(0, ms, :millisecond) }
 
     # A code such as "timeout" or "http_status".
     def error = field("error")
@@ -61,14 +61,21 @@ module Sidefetch
 
     def to_json(*) = JSON.generate(as_json)
 
-    def inspect = "#<#{[self.class.name, state, status, error].compact.join(' ')}>"
+    def inspect = "#<#{[self.class.name, state, field('status'), error].compact.join(' ')}>"
+
+    # For the gem's own use: the failed call and its cause, as the log has them.
+    def failure_summary = Log.failure(@request.fields, @record)
 
     private
 
     def field(name) = @record&.[](name)
 
+    # A fragment that went on with nil might cache what it made of that.
+    def answer(name) = pending? && Wait.current&.fragment? ? raise(Waiting) : field(name)
+
     def how_to_wait
-      { "channel" => @channel, "ticket" => @wait.ticket, "connection" => BrowserConnection.new(Sidefetch.config).to_h }
+      { "channel" => @request.fields.fetch("channel") { @wait.channel }, "ticket" => @wait.ticket,
+        "connection" => BrowserConnection.new(Sidefetch.config).to_h }
     end
   end
 end

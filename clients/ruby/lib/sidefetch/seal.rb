@@ -21,14 +21,14 @@ module Sidefetch
     end
 
     # Returns nil for a token that is altered, expired, or made for another purpose or app.
-    def open(token)
+    def open(token, even_if_expired: false)
       nonce, tag, secret = decode(token)&.unpack("a#{NONCE_BYTES}a#{TAG_BYTES}a*")
       return if secret.nil? || secret.empty?
 
       cipher = start(:decrypt, nonce)
       cipher.auth_tag = tag
       expires_at, contents = JSON.parse((cipher.update(secret) + cipher.final).force_encoding("UTF-8"))
-      contents if expires_at.nil? || Clock.unix_ms < expires_at
+      contents if even_if_expired || expires_at.nil? || Clock.unix_ms < expires_at
     rescue OpenSSL::Cipher::CipherError
       nil
     end

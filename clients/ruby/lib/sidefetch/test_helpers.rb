@@ -4,12 +4,13 @@ require "sidefetch"
 require_relative "stub_transport"
 
 module Sidefetch
-  # Include in a Minitest or rspec-rails test to run without the daemon. A URL is a String or a Regexp, and the
-  # latest stub that matches wins.
+  # Include in a Minitest or rspec-rails test to run without the daemon. A URL is a String or a Regexp, +with:+ takes
+  # the +method:+, +body:+, +json:+ and +headers:+ that a request must have, and the latest stub that matches wins.
   module TestHelpers
     def before_setup
       @sidefetch_real_transport = Sidefetch.config.transport
       @sidefetch_stubs = StubTransport.new
+      sidefetch_inline! if @sidefetch_real_transport.to_s == "inline"
       Sidefetch.configure { |config| config.transport = @sidefetch_stubs }
       super
     end
@@ -20,18 +21,23 @@ module Sidefetch
       Sidefetch.configure { |config| config.transport = @sidefetch_real_transport }
     end
 
-    def stub_sidefetch(url, json: nil, body: "", status: 200, headers: {}, stale: false)
+    def stub_sidefetch(url, with: {}, json: nil, body: "", status: 200, headers: {}, stale: false)
       headers = Checks.headers(:headers, json.nil? ? headers : { "content-type" => "application/json", **headers })
       fields = { "state" => "ready", "status" => status, "headers" => headers, "fetched_at" => Clock.unix_ms }
       fields.merge!(Record.failure("http_status", "The service answered #{status}").fields) if status >= 400
       record = Record.new(fields, (json.nil? ? body : JSON.generate(json)).b)
-      @sidefetch_stubs.stub(url, Reply.new(state: stale && record.ready? ? :stale : record.state, record:))
+      add_sidefetch_stub(url, with, Reply.new(state: stale && record.ready? ? :stale : record.state, record:))
     end
 
-    def stub_sidefetch_pending(url) = @sidefetch_stubs.stub(url, Reply.new(state: :pending))
+    def stub_sidefetch_pending(url, with: {}) = add_sidefetch_stub(url, with, Reply.new(state: :pending))
 
-    def stub_sidefetch_failed(url, error: "timeout", message: "The service did not answer in time")
-      @sidefetch_stubs.stub(url, Reply.failure(error, message))
+    def stub_sidefetch_failed(url, with: {}, error: "timeout", message: "The service did not answer in time")
+      add_sidefetch_stub(url, with, Reply.failure(error, message))
+    end
+
+    # For the rest of the test, a call that has no stub is made at once with Net::HTTP.
+    def sidefetch_inline!
+      @sidefetch_stubs.inline = InlineTransport.new
     end
 
     # The requests made so far, as hashes of the daemon's fields. A poll's repeats are left out.
@@ -42,13 +48,28 @@ module Sidefetch
     def sidefetch_forgotten = @sidefetch_stubs.forgotten
 
     # In an integration test: polls as the browser would, for the holes in +html+. Returns a hash a hole,
-    # with "state" and "html".
+    # with "state" and "html". Raises what a fragment raised.
     def poll_sidefetch(html = response.body)
       tokens = html.scan(/data-sidefetch-token="([^"]+)"/).flatten
       raise ArgumentError, "There is no hole to poll for" if tokens.empty?
 
-      post Sidefetch.config.poll_path, params: { tokens:, reason: "hint" }, as: :json
-      JSON.parse(response.body).fetch("fragments")
+      raising_sidefetch_errors do
+        @sidefetch_stubs.strictly { post Sidefetch.config.poll_path, params: { tokens:, reason: "hint" }, as: :json }
+      end
+      return JSON.parse(response.body).fetch("fragments") if request.get_header("sidefetch.answered")
+
+      raise Error, "The app answered the poll with #{response.status}, as a filter does that wants a login"
+    end
+
+    private
+
+    def add_sidefetch_stub(url, with, reply) = @sidefetch_stubs.stub(RequestPattern.new(url, **with), reply)
+
+    def raising_sidefetch_errors(&)
+      errors = []
+      collect = ->(*, payload) { errors << payload[:error] unless payload[:refused] }
+      ActiveSupport::Notifications.subscribed(collect, "error.sidefetch", &)
+      raise errors.first if errors.any? && Sidefetch.config.raise_errors
     end
   end
 end

@@ -27,11 +27,16 @@ module Sidefetch
 
       def choose(config)
         case config.transport_name
-        when "http" then Http
+        when "http" then test_without_daemon?(config) ? TestTransport : Http
         when "inline" then InlineTransport
         when "direct" then Direct
         else raise ConfigurationError, "SIDEFETCH_TRANSPORT must be http, direct or inline, not #{config.transport}"
         end
+      end
+
+      # A new hole must break none of an app's tests.
+      def test_without_daemon?(config)
+        config.own_daemon? && config.app.environment == "test" && !config.secret && !config.app.address_file.read
       end
     end
   end

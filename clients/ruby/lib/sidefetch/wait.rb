@@ -4,24 +4,32 @@ module Sidefetch
   # What one action or one fragment is waiting for: its channel, its requests, and whether anything is still missing.
   class Wait
     REPUBLISH_MS = 10_000
+    # The least time for which the store keeps a record. A page that was away for longer may have missed its answer.
+    KEPT_MS = 60_000
+    # Ends the wait of a page that never looks in time.
+    MAX_RENEWALS = 3
     TICKETS = Seal.new("sidefetch ticket")
 
     def self.current = Thread.current[:sidefetch_wait]
 
-    attr_reader :request_times
+    attr_reader :request_times, :republish
 
-    # +republish+ lets a request go out again in case it was lost, which a poll that follows a hint must not do.
-    def initialize(enclosing: nil, channel: nil, entries: {}, republish: enclosing.nil? || enclosing.republish?)
+    # +republish+ says when a request goes out again in case it was lost: +:never+ after a hint, which shows that all
+    # is well, +:now+ when the daemon may have restarted, and otherwise +:periodically+.
+    def initialize(enclosing: nil, channel: nil, entries: {}, republish: enclosing&.republish || :periodically)
       @enclosing = enclosing
       @channel = channel
       @request_times = RequestTimes.new(entries, enclosing: enclosing&.request_times)
       @republish = republish
-      @pending = @degraded = false
+      @began_at = Clock.unix_ms
+      @pending = @degraded = @fragment = false
     end
 
-    def during
+    # With +fragment+, the block will be run again if it meets something that is pending.
+    def during(fragment: false)
       previous = Wait.current
       Thread.current[:sidefetch_wait] = self
+      @fragment = fragment
       yield
     ensure
       Thread.current[:sidefetch_wait] = previous
@@ -29,11 +37,15 @@ module Sidefetch
 
     def channel = @channel ||= @enclosing&.channel || Channel.generate
 
-    def republish? = @republish
+    def fragment? = @fragment
 
     def pending? = @pending
 
+    # No hint may come, so the page should poll by the clock.
     def degraded? = @degraded
+
+    # Until the first of the pending requests times out, which no hint announces. Nil if there is none.
+    def remaining_ms = @deadline && [@deadline - Clock.unix_ms, 0].max
 
     def pending!(degraded: false)
       @pending = true
@@ -42,18 +54,30 @@ module Sidefetch
 
     def lookup(request)
       now = Clock.unix_ms
-      asked_at, published_at = request_times[request]
+      entry = request_times[request]
       Lookup.new(request:, channel: request.fields.fetch("channel") { channel },
-                 asked_at: request.fields["asked_at"] || asked_at || now,
-                 may_publish: published_at.nil? || (republish? && now - published_at >= REPUBLISH_MS))
+                 asked_at: request.fields["asked_at"] || entry&.asked_at || now,
+                 may_publish: entry&.published_at.nil? || maybe_lost?(entry, now))
+    end
+
+    # Starts a request's time afresh if it ran out while the page was not looking. Returns nil if it does not.
+    def renew(lookup, reply)
+      entry = request_times[lookup.request]
+      now = Clock.unix_ms
+      return unless entry && reply.timeout? && entry.unwatched_ms(now) >= KEPT_MS && entry.renewals.to_i < MAX_RENEWALS
+
+      request_times[lookup.request] = RequestTimes::Entry.new(now, nil, now, entry.renewals.to_i + 1, entry.machine)
     end
 
     # A hit starts no clock: if its record expires while the fragment waits for something else, it is asked for anew.
     def note(lookup, reply)
-      return unless reply.pending? || reply.published || request_times[lookup.request]
+      entry = request_times[lookup.request]
+      return unless reply.pending? || reply.published || entry
 
-      published_at = reply.published ? Clock.unix_ms : request_times[lookup.request]&.last
-      request_times.note(lookup.request, lookup.asked_at, published_at)
+      machine = Machine.after(entry&.machine)
+      request_times[lookup.request] = RequestTimes::Entry.new(lookup.asked_at, published_at(entry, lookup, reply),
+                                                              Clock.unix_ms, entry&.renewals, machine)
+      await(lookup, machine) if reply.pending?
     end
 
     def ticket
@@ -67,6 +91,28 @@ module Sidefetch
 
       @channel = channel
       request_times.entries.merge!(entries) { |_, known, _| known }
+    end
+
+    private
+
+    def maybe_lost?(entry, now)
+      return true if Machine.elsewhere?(entry.machine) || entry.unwatched_ms(now) >= KEPT_MS
+      return entry.published_at <= @began_at if republish == :now
+
+      republish == :periodically && now - entry.published_at >= REPUBLISH_MS
+    end
+
+    # A request that an outage kept from going out is still owed, whatever prompts the next poll.
+    def published_at(entry, lookup, reply)
+      return Clock.unix_ms if reply.published
+
+      entry&.published_at unless lookup.may_publish && reply.degraded
+    end
+
+    def await(lookup, machine)
+      @deadline = [@deadline, lookup.deadline].compact.min
+      # Each machine hints only the browsers that are connected to it.
+      @degraded = true if machine == Machine::SEVERAL
     end
   end
 end

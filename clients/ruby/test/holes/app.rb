@@ -20,6 +20,8 @@ TestApp.initialize!
 class SiteController < ActionController::Base
   cattr_accessor :page
   before_action :require_login
+  before_action :require_staff, unless: :staff?
+  before_action :require_terms, except: %i[show login]
   before_action { @tenant = "acme" }
   after_action { cookies[:seen] = session[:seen] = SecureRandom.hex }
   after_action :verify_authorized
@@ -43,6 +45,12 @@ class SiteController < ActionController::Base
 
   def require_login = current_user || redirect_to("/login")
 
+  def staff? = cookies[:staff] != "no"
+
+  def require_staff = head(:forbidden)
+
+  def require_terms = cookies[:terms] != "no" || head(:forbidden)
+
   def verify_authorized = @authorized || raise("not authorized")
 end
 
@@ -52,6 +60,7 @@ class PagesController < SiteController
   def members = show
 
   def login
+    reset_session if params[:reset]
     session[:user] = params[:user]
     @authorized = head(:ok)
   end
@@ -96,6 +105,14 @@ class HoleTest < ActionDispatch::IntegrationTest
     post "/sidefetch", params: { tokens:, reason:, **more }, as: :json
     response.parsed_body["fragments"]
   end
+
+  def logged(&)
+    log = StringIO.new
+    with_config(logger: Logger.new(log, level: :info, formatter: ->(level, *, line) { "#{level} #{line}\n" }), &)
+    log.string.lines(chomp: true)
+  end
+
+  def in_development(&) = Rails.stub(:env, ActiveSupport::EnvironmentInquirer.new("development"), &)
 
   def requested = sidefetch_requests.pluck("url")
 

@@ -152,7 +152,7 @@ class RenderingTest < HoleTest
     html = visit([broken.sub(" do", ', failure: "t/broken" do'), HOLE.sub("t/answer", "t/unparsable"), HOLE].join)
     stub_sidefetch URL, body: "fine"
 
-    assert_equal([FAILURE, FAILURE, "fine"], poll_sidefetch(html).map { Nokogiri::HTML(_1["html"]).text.strip })
+    assert_equal([FAILURE, FAILURE, "fine"], poll(tokens(html)).map { Nokogiri::HTML(_1["html"]).text.strip })
     assert_raises(ActionView::Template::Error) { visit(broken) }
     with_config(raise_errors: false) { assert_includes visit(broken), FAILURE }
   end

@@ -3,8 +3,9 @@
 class ForecastsController < ActionController::API
   def show
     result = Sidefetch.get(Services.url("/forecast", city: params[:city].to_s), ticket: params[:ticket])
-    return render json: result.json if result.ok?
+    forecast = Services.json(result) if result.ok?
+    return render json: forecast if forecast
 
-    render json: result, status: result.pending? ? :accepted : :bad_gateway
+    result.pending? ? render(json: result, status: :accepted) : head(:bad_gateway)
   end
 end

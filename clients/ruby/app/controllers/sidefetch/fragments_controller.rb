@@ -13,6 +13,7 @@ module Sidefetch
     end
 
     def poll
+      request.set_header("sidefetch.answered", true)
       return render_malformed unless sidefetch_poll.well_formed?
 
       # Holes nested in these fragments belong to the same page.
@@ -35,6 +36,8 @@ module Sidefetch
     def process_action(*)
       Holes::NoCookies.apply_to(request)
       super
+    ensure
+      @sidefetch_poll&.log_stopped unless request.get_header("sidefetch.answered")
     end
 
     def sidefetch_poll = @sidefetch_poll ||= Holes::Poll.new(request.request_parameters)

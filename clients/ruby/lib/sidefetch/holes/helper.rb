@@ -4,13 +4,14 @@ module Sidefetch
   module Holes
     # The view helpers.
     module Helper
-      # Renders +partial+ with the answer if that is stored, or else leaves a hole that shows the block until it is.
-      # Other options are those of Sidefetch.get.
-      def sidefetch(url = (no_url = true), partial:, locals: {}, failure: nil, tag: :div, **options, &placeholder)
+      # Renders +partial:+ or +renderable:+ with the answer if that is stored, or else leaves a hole that shows the
+      # block until it is. Other options are those of Sidefetch.get.
+      def sidefetch(url = (no_url = true), locals: {}, failure: nil, tag: :div, **options, &placeholder)
         public = Checks.flag(:public, options.delete(:public) || false)
+        partial = Template.dump_content(options.extract!(:partial, :renderable).compact)
         raise ArgumentError, "#{options.keys.join(', ')} can be given only with a URL" if no_url && options.any?
 
-        hole = Hole.new(partial: Checks.label(:partial, partial), failure: failure && Checks.label(:failure, failure),
+        hole = Hole.new(partial:, failure: failure && Template.dump(:failure, failure),
                         request: (Request.new(url, **options).fields unless no_url), locals: Locals.dump(locals),
                         page_context: PageContext.of(self).to_h, public:)
         Placement.new(hole, self, sidefetch_wait, locals).render(tag, &placeholder)
@@ -21,7 +22,7 @@ module Sidefetch
 
       # Inside a fragment: keeps the placeholder up, because some job of the app's own has not finished.
       def sidefetch_pending!
-        sidefetch_wait.pending!
+        sidefetch_wait.pending!(degraded: !Sidefetch.client.hints?)
         nil
       end
 
@@ -29,13 +30,19 @@ module Sidefetch
       def sidefetch_script_tag
         poll = "#{request&.script_name}#{Sidefetch.config.poll_path}"
         refused = I18n.t("sidefetch.refused", default: "Reload the page to see this.")
-        settings = { poll:, refused:, connection: BrowserConnection.new(Sidefetch.config).to_h }
+        settings = { poll:, refused:, connection: BrowserConnection.new(Sidefetch.config).for_page(poll) }
         content_tag(:script, "", src: "#{poll}/script.js?v=#{Script.version}", defer: true,
                                  nonce: request&.content_security_policy_nonce, data: { sidefetch: settings.to_json })
       end
 
       # Rails 7's caching? would not do: it is false in development, where caching is off and the mistake is made.
-      def cache(...) = Sharing.within(:cache) { super(...) }
+      def cache(*arguments)
+        Sharing.within(:cache) do
+          # What a waiting fragment has rendered is incomplete, and must not be stored.
+          super(*arguments) { yield.tap { raise Waiting if sidefetch_wait.fragment? && sidefetch_wait.pending? } }
+        end
+      end
+      ruby2_keywords :cache
 
       def render(options = {}, *)
         options.is_a?(Hash) && options[:cached] ? Sharing.within(:cache) { super } : super

@@ -9,7 +9,7 @@ module Sidefetch
       def self.of(view)
         new("locale" => I18n.locale.to_s, "zone" => Time.zone&.name,
             "variants" => view.lookup_context.variants.map(&:to_s),
-            "url_options" => view.url_options.compact.as_json)
+            "url_options" => view.try(:url_options).to_h.compact.as_json)
       end
 
       def initialize(fields)

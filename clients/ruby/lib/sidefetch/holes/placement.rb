@@ -13,8 +13,8 @@ module Sidefetch
       end
 
       def render(tag, &placeholder)
-        @fragment.check_partials
-        Sharing.complain(@hole.partial, @shared_in) if @shared_in && !@hole.public
+        @fragment.check_templates
+        Sharing.complain(@hole.name, @shared_in) if @shared_in && !@hole.public
         html = content
         html && !cached? ? html : element(tag, placeholder)
       end
@@ -36,10 +36,14 @@ module Sidefetch
           @hole.tie_to(@view.controller)
           @hole.remember(@wait)
         end
-        attributes = { "data-sidefetch-token" => @hole.token, "data-sidefetch-channel" => @hole.channel,
-                       "data-sidefetch-public" => ("" if @hole.public),
-                       "data-sidefetch-poll-now" => ("" if @hole.public || @wait.degraded?), "aria-busy" => "true" }
         @view.content_tag(tag, placeholder && @view.capture(&placeholder), attributes.compact)
+      end
+
+      def attributes
+        { "data-sidefetch-token" => @hole.token, "data-sidefetch-channel" => @hole.channel,
+          "data-sidefetch-public" => ("" if @hole.public),
+          "data-sidefetch-timeout" => (@wait.remaining_ms unless @hole.public),
+          "data-sidefetch-poll-now" => ("" if @hole.public || @wait.degraded?), "aria-busy" => "true" }
       end
     end
   end
