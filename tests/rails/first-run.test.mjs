@@ -30,13 +30,13 @@ async function succeed(command, options) {
 
 const ratesService = (t) => webService(t, () => slowly(0.3, { json: { USD: 1.08 } }))
 
-/** How many carriers the example shows once its quotes have filled in. */
+/** How many prices the example shows once its quotes have filled in. */
 async function quotesShownBy(t, app) {
   const page = await visitor(t, browser)
   await page.goto(`${app.url}/quotes`, { timeout: 60_000 })
-  await page.locator('#cheapest').waitFor()
+  await page.filled()
   assert.deepEqual(page.problems, [])
-  return page.locator('tr').count()
+  return page.locator('tr', { hasText: '€' }).count()
 }
 
 async function startExample(t, env) {
