@@ -7,8 +7,8 @@
 
   const MAX_HOLES_A_POLL = 100
   const POLL_TIMEOUT_MS = 30_000
-  const FIRST_RETRY_MS = 500
-  const LONGEST_RETRY_MS = 10_000
+  /** Close together for as long as a daemon takes to restart. The last is repeated. */
+  const RETRIES_MS = [500, 1000, 1000, 1000, 1000, 1000, 2000, 4000, 8000, 10_000]
   /** Allows for clocks that disagree, so that the server too finds the time to be up. */
   const TIMEOUT_MARGIN_MS = 250
   /** `setTimeout` fires at once when given more. */
@@ -64,7 +64,7 @@
     #retry
     /** @type {number | undefined} */
     #timeout
-    #retryMs = FIRST_RETRY_MS
+    #retries = 0
     /** @type {Promise<unknown>} */
     #lastPoll = Promise.resolve()
 
@@ -111,15 +111,14 @@
 
     #retryLater() {
       clearTimeout(this.#retry)
-      this.#retry = setTimeout(() => this.pollNow(), this.#retryMs)
-      this.#retryMs = Math.min(this.#retryMs * 2, LONGEST_RETRY_MS)
+      this.#retry = setTimeout(() => this.pollNow(), RETRIES_MS[this.#retries++] ?? RETRIES_MS.at(-1))
     }
 
     /** One at a time, so that each sends the tokens that the one before brought. @param {string} reason */
     #poll(reason) {
       const poll = this.#lastPoll.then(async () => {
         // The daemon is back, though the app may need one more try to find that out.
-        if (reason === 'reconnect') this.#retryMs = FIRST_RETRY_MS
+        if (reason === 'reconnect') this.#retries = 0
         const holes = this.holes()
         while (holes.length) await this.#fill(holes.splice(0, MAX_HOLES_A_POLL), reason)
         this.#awaitDeadline()
@@ -149,7 +148,7 @@
         if (hole?.isConnected && hole.dataset.sidefetchToken === tokens[index]) apply(hole, fragment)
       })
       if (fragments.some((fragment) => fragment.state === 'pending' && fragment.degraded)) this.#retryLater()
-      else this.#retryMs = FIRST_RETRY_MS
+      else this.#retries = 0
     }
 
     /** One of the app's filters answered, as after a logout. Public holes get past those by themselves. @param {HTMLElement[]} holes */

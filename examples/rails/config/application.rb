@@ -1,7 +1,6 @@
 # frozen_string_literal: true
 
-ENV["BUNDLE_GEMFILE"] ||= File.expand_path("../Gemfile", __dir__)
-require "bundler/setup"
+require_relative "boot"
 require "logger"
 require "rails"
 require "action_controller/railtie"

@@ -55,7 +55,7 @@ module Sidefetch
 
     def send_request
       request = Net::HTTP.const_get(@method.capitalize).new(@uri.request_uri, @headers)
-      request.basic_auth(*[@uri.user, @uri.password].map { URI::DEFAULT_PARSER.unescape(_1.to_s) }) if @uri.user
+      request.basic_auth(*[@uri.user, @uri.password].map { Settings::Url.unescape(_1.to_s) }) if @uri.user
       request.body = @body
       options = { use_ssl: @uri.scheme == "https", open_timeout: @timeout, read_timeout: @timeout, max_retries: 0 }
       Net::HTTP.start(@uri.hostname, @uri.port, options) { |http| http.request(request) }
