@@ -222,8 +222,9 @@ test('the example app', async (t) => {
   })
 
   await job('fits a narrow phone', async (open) => {
+    const page = await open('/', (page) => page.setViewportSize({ width: 320, height: 640 }))
     for (const path of ['/', '/quotes', '/orders', `/previews?url=${'x'.repeat(200)}`, '/rates', '/weather']) {
-      const page = await open(path, (page) => page.setViewportSize({ width: 320, height: 640 }))
+      await page.goto(app.url + path)
       await page.filled()
       assert.equal(await page.locator('html').evaluate((html) => html.scrollWidth), 320, path)
     }

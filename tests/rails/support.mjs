@@ -1,8 +1,9 @@
 // Ruby, Puma and the example app, for the tests and the benchmark.
 import assert from 'node:assert/strict'
+import fs from 'node:fs'
 import { openPage } from '../support/browser.mjs'
 import { freePort, listening } from '../support/ports.mjs'
-import { root, run, start } from '../support/processes.mjs'
+import { root, run, scratchDir, start } from '../support/processes.mjs'
 
 export const gemDir = `${root}/clients/ruby`
 export const exampleDir = `${root}/examples/rails`
@@ -41,9 +42,16 @@ export async function sampleServices(t) {
   return Object.assign(services, { calls })
 }
 
+/** Settings that give the example a Gemfile.lock of its own, since one that another Ruby left would not do. */
+export function exampleBundle() {
+  const BUNDLE_GEMFILE = `${scratchDir('bundle')}/Gemfile`
+  fs.writeFileSync(BUNDLE_GEMFILE, `eval_gemfile ${JSON.stringify(`${exampleDir}/Gemfile`)}\n`)
+  return { BUNDLE_GEMFILE }
+}
+
 /** The example app in production mode, by default on two forked workers. */
 export async function exampleApp(t, env) {
-  const app = await server(t, () => ['puma'], { env: { RAILS_ENV: 'production', ...env } })
+  const app = await server(t, () => ['puma'], { env: { RAILS_ENV: 'production', ...exampleBundle(), ...env } })
   await app.until('the app answers', async () => (await fetch(app.url)).ok, 90)
   return app
 }
