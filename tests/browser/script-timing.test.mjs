@@ -146,11 +146,12 @@ test('a server that refuses for good is not dialled again', async (t) => {
 })
 
 test('a long poll covers a handshake that hangs, until the socket subscribes', async (t) => {
-  const { sockets, longPolls, pass } = scene(t)
+  const { sockets, longPolls, polls, pass } = scene(t)
   await pass(4000)
   sockets[0].accept()
   await pass(5000)
   assert.deepEqual(longPolls.map(({ at, signal }) => [at, signal.aborted]), [[3000, true]])
+  assert.deepEqual(polls, ['reconnect 4000'], 'the server may have been restarting')
 })
 
 test('without WebSocket it long-polls, keeping its cursor through errors and silence', async (t) => {

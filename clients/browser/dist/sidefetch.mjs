@@ -87,7 +87,7 @@ function openSocket(url, events) {
     const delay = (openedAt ? backoff : restartBackoff)(failures++);
     close();
     if (!isFinal(code)) after(delay, connect);
-    events.lost();
+    events.interrupted();
     if (unavailable) events.unavailable();
   }
   function ping() {
@@ -122,6 +122,7 @@ function openSocket(url, events) {
     };
     after(SLOW_HANDSHAKE_MS, () => {
       after(ANSWER_TIMEOUT_MS, lose);
+      events.interrupted();
       events.unavailable();
     });
   }
@@ -139,7 +140,7 @@ function tell(channel, reason) {
 function openHub(socketUrl, longPollUrl, onClosed) {
   const channels = /* @__PURE__ */ new Map();
   let socketUnavailable = false;
-  let socketLost = false;
+  let socketInterrupted = false;
   let socketWorks = false;
   let linger;
   const replays = (name) => !!longPollUrl && name.startsWith("cache-");
@@ -151,12 +152,12 @@ function openHub(socketUrl, longPollUrl, onClosed) {
   }
   const socket = openSocket(socketUrl, {
     opened() {
-      socketUnavailable = socketLost = false;
+      socketUnavailable = socketInterrupted = false;
       socketWorks = true;
       for (const name of channels.keys()) socket.send("pusher:subscribe", { channel: name });
     },
-    lost() {
-      socketLost = true;
+    interrupted() {
+      socketInterrupted = true;
       for (const channel of channels.values()) channel.interrupted = true;
     },
     unavailable() {
@@ -177,7 +178,7 @@ function openHub(socketUrl, longPollUrl, onClosed) {
     }
   });
   function join(name) {
-    const channel = { listeners: /* @__PURE__ */ new Set(), interrupted: socketLost };
+    const channel = { listeners: /* @__PURE__ */ new Set(), interrupted: socketInterrupted };
     channels.set(name, channel);
     clearTimeout(linger);
     if (socketUnavailable) longPoll(channel, name);

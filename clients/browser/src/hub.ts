@@ -30,7 +30,7 @@ function tell(channel: Channel, reason: Reason): void {
 export function openHub(socketUrl: string, longPollUrl: string | undefined, onClosed: () => void): Hub {
   const channels = new Map<string, Channel>()
   let socketUnavailable = false
-  let socketLost = false
+  let socketInterrupted = false
   let socketWorks = false
   let linger: Timer
 
@@ -47,12 +47,12 @@ export function openHub(socketUrl: string, longPollUrl: string | undefined, onCl
 
   const socket = openSocket(socketUrl, {
     opened() {
-      socketUnavailable = socketLost = false
+      socketUnavailable = socketInterrupted = false
       socketWorks = true
       for (const name of channels.keys()) socket.send('pusher:subscribe', { channel: name })
     },
-    lost() {
-      socketLost = true
+    interrupted() {
+      socketInterrupted = true
       for (const channel of channels.values()) channel.interrupted = true
     },
     unavailable() {
@@ -74,7 +74,7 @@ export function openHub(socketUrl: string, longPollUrl: string | undefined, onCl
   })
 
   function join(name: string): Channel {
-    const channel: Channel = { listeners: new Set(), interrupted: socketLost }
+    const channel: Channel = { listeners: new Set(), interrupted: socketInterrupted }
     channels.set(name, channel)
     clearTimeout(linger)
     if (socketUnavailable) longPoll(channel, name)

@@ -8,8 +8,8 @@ const STABLE_MS = 10_000
 
 export interface SocketEvents {
   opened(): void;
-  /** A connection, or a try at one, has ended. */
-  lost(): void;
+  /** A connection has ended, or a try at one has failed or is being kept waiting. */
+  interrupted(): void;
   /** The socket is refused, slow to open or keeps dropping. May be called repeatedly. */
   unavailable(): void;
   received(event: string, channel: string): void;
@@ -72,7 +72,7 @@ export function openSocket(url: string, events: SocketEvents): Socket {
     const delay = (openedAt ? backoff : restartBackoff)(failures++)
     close()
     if (!isFinal(code)) after(delay, connect)
-    events.lost()
+    events.interrupted()
     if (unavailable) events.unavailable()
   }
 
@@ -111,6 +111,7 @@ export function openSocket(url: string, events: SocketEvents): Socket {
     socket.onerror = () => {}
     after(SLOW_HANDSHAKE_MS, () => {
       after(ANSWER_TIMEOUT_MS, lose)
+      events.interrupted()
       events.unavailable()
     })
   }
