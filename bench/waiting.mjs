@@ -89,4 +89,5 @@ ${row('With all waiting', busy.filter(({ waiting }) => waiting === counts.most))
 ${row('From the first arrival to the last fill', busy)}`)
 
 await Promise.all([visitors.close(), others.close()])
+await app.kill('SIGTERM')
 for (const cleanUp of cleanUps) await cleanUp()

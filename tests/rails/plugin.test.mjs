@@ -45,11 +45,11 @@ test('the daemon outlasts a restart of Puma, and has ended by the time Puma stop
 test('a console finds the daemon, and says what to do where there is none', async (t) => {
   const [app, service] = await Promise.all([smallApp(t), echoService(t)])
   const get = (path, seconds) => `result = Sidefetch.get("${service.url(path)}", wait: ${seconds}); puts result.ok? ? result.text : result.state`
-  assert.match((await runIn(app.dir, get('/console', 20))).stdout, /^\/console$/m)
+  assert.match((await runIn(app.dir, get('/console', 20))).log, /^\/console$/m)
 
   await app.kill()
-  assert.match((await runIn(app.dir, get('/alone', 0))).stdout, /daemon is not running.*plugin :sidefetch[^]*^pending$/m)
-  assert.match((await runIn(app.dir, `Sidefetch::Daemon.start; ${get('/job', 20)}`)).stdout, /^\/job$/m)
+  assert.match((await runIn(app.dir, get('/alone', 0))).log, /daemon is not running.*plugin :sidefetch[^]*^pending$/m)
+  assert.match((await runIn(app.dir, `Sidefetch::Daemon.start; ${get('/job', 20)}`)).log, /^\/job$/m)
 })
 
 test("a second Puma in the same directory uses the first one's daemon, and then takes over", async (t) => {

@@ -20,7 +20,8 @@ module Sidefetch
     end
 
     initializer "sidefetch.daemon", before: :load_config_initializers do |app|
-      secret = -> { app.key_generator.generate_key("sidefetch daemon", 32).unpack1("H*") }
+      # Not by the app's key generator: called before Rails has chosen its digest, that would keep the wrong one.
+      secret = -> { OpenSSL::HMAC.hexdigest("SHA256", app.secret_key_base, "sidefetch daemon") }
       Sidefetch.config.app = Daemon::App.new(root: app.root.to_s, environment: ::Rails.env.to_s, secret:)
       app.middleware.insert_before 0, Relay
     end

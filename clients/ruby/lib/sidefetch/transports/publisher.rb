@@ -34,9 +34,9 @@ module Sidefetch
       # Here and not in the thread, where a missing gem would go unnoticed.
       def load_bunny
         require "bunny"
-      rescue LoadError
+      rescue LoadError => e
         raise ConfigurationError, "AMQP_URL and MEMCACHE_SERVERS choose the direct transport, which needs Bunny: " \
-                                  "run `bundle add bunny`, or set SIDEFETCH_TRANSPORT=http"
+                                  "run `bundle add bunny`, or set SIDEFETCH_TRANSPORT=http (#{e.message})"
       end
 
       def send_oldest
