@@ -379,7 +379,7 @@ let pressedAt = -Infinity
 /** @returns {Promise<Snapshot>} */
 async function getSnapshot() {
   // A relative URL would inherit a login typed into the address, which `fetch` refuses.
-  const url = new URL('/dashboard/data', location.origin)
+  const url = new URL('dashboard/data', location.origin + location.pathname)
   const response = await fetch(url, { cache: 'no-store', signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS) }).catch(() => {
     throw new Error('The gateway does not answer.')
   })

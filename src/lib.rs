@@ -27,6 +27,9 @@ mod backend;
 mod fetch;
 mod hint;
 
+// Memory and threads, shared out among all of the above
+mod resources;
+
 // Pure rules
 mod policy;
 

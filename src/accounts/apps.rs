@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Database, Result, new_id, now, refuse};
+use super::{
+    database::{Database, new_id, now, transaction},
+    error::{Result, refuse},
+};
 use crate::{
     base::{clock, secret},
     protocol::host::Pattern,
@@ -94,93 +97,102 @@ macro_rules! update_app {
 
 impl Database {
     pub async fn apps(&self) -> Result<Vec<AppRow>> {
-        Ok(select_apps!("").fetch_all(self.pool().await?).await?)
+        transaction!(self, |connection| { select_apps!("").fetch_all(connection).await? })
     }
 
     pub async fn apps_of(&self, owner_id: i64) -> Result<Vec<AppRow>> {
-        Ok(select_apps!("AND owner_id = $1").bind(owner_id).fetch_all(self.pool().await?).await?)
+        transaction!(self, |connection| {
+            select_apps!("AND owner_id = $1").bind(owner_id).fetch_all(connection).await?
+        })
     }
 
     pub async fn app(&self, id: i64) -> Result<Option<AppRow>> {
-        Ok(select_apps!("AND apps.id = $1").bind(id).fetch_optional(self.pool().await?).await?)
+        transaction!(self, |connection| { select_apps!("AND apps.id = $1").bind(id).fetch_optional(connection).await? })
     }
 
     /// Goes up with every change to any app.
     pub async fn revision(&self) -> Result<i64> {
-        let sum = sqlx::query_scalar("SELECT CAST(COALESCE(SUM(revision), 0) AS BIGINT) FROM sidefetch_apps");
-        Ok(sum.fetch_one(self.pool().await?).await?)
+        transaction!(self, |connection| {
+            let sum = sqlx::query_scalar("SELECT CAST(COALESCE(SUM(revision), 0) AS BIGINT) FROM sidefetch_apps");
+            sum.fetch_one(connection).await?
+        })
     }
 
     pub async fn create_app(&self, owner_id: Option<i64>, changes: Changes) -> Result<i64> {
-        let (id, mut transaction) = (new_id(), self.pool().await?.begin().await?);
-        // Locks the owner's row, so that two forms sent at once are counted one after the other.
-        sqlx::query("UPDATE sidefetch_owners SET id = id WHERE id = $1")
-            .bind(owner_id)
-            .execute(&mut *transaction)
-            .await?;
-        let insert = sqlx::query(
-            "INSERT INTO sidefetch_apps (id, owner_id, name, state, public_key, secret, hosts, private_networks,
+        transaction!(self, |connection| {
+            let id = new_id();
+            // Locks the owner's row, so that two forms sent at once are counted one after the other.
+            sqlx::query("UPDATE sidefetch_owners SET id = id WHERE id = $1")
+                .bind(owner_id)
+                .execute(&mut *connection)
+                .await?;
+            let insert = sqlx::query(
+                "INSERT INTO sidefetch_apps (id, owner_id, name, state, public_key, secret, hosts, private_networks,
                requests_a_second, in_flight, sockets, created_at)
              SELECT $1, $2, $3, 'active', $4, $5, $6, $7, $8, $9, $10, $11
              WHERE (SELECT COUNT(*) FROM sidefetch_apps WHERE owner_id = $2 AND state <> 'deleted') < $12",
-        )
-        .bind(id)
-        .bind(owner_id)
-        .bind(checked_name(&changes.name.unwrap_or_default())?)
-        .bind(secret::random_hex::<10>()?)
-        .bind(secret::random_hex::<24>()?)
-        .bind(checked_hosts(&changes.hosts.unwrap_or_default())?)
-        .bind(i64::from(changes.private_networks.unwrap_or(false)))
-        .bind(i64::from(changes.requests_a_second.unwrap_or(100)))
-        .bind(i64::from(changes.in_flight.unwrap_or(100)))
-        .bind(i64::from(changes.sockets.unwrap_or(1000)))
-        .bind(now())
-        .bind(MAX_APPS_AN_OWNER);
-        if insert.execute(&mut *transaction).await?.rows_affected() == 0 {
-            return refuse(format!("An account may have {MAX_APPS_AN_OWNER} apps. Delete one first."));
-        }
-        transaction.commit().await?;
-        Ok(id)
+            )
+            .bind(id)
+            .bind(owner_id)
+            .bind(checked_name(&changes.name.unwrap_or_default())?)
+            .bind(secret::random_hex::<10>()?)
+            .bind(secret::random_hex::<24>()?)
+            .bind(checked_hosts(&changes.hosts.unwrap_or_default())?)
+            .bind(i64::from(changes.private_networks.unwrap_or(false)))
+            .bind(i64::from(changes.requests_a_second.unwrap_or(100)))
+            .bind(i64::from(changes.in_flight.unwrap_or(100)))
+            .bind(i64::from(changes.sockets.unwrap_or(1000)))
+            .bind(now())
+            .bind(MAX_APPS_AN_OWNER);
+            if insert.execute(&mut *connection).await?.rows_affected() == 0 {
+                return refuse(format!("An account may have {MAX_APPS_AN_OWNER} apps. Delete one first."));
+            }
+            id
+        })
     }
 
     pub async fn change_app(&self, id: i64, changes: Changes) -> Result<()> {
-        update_app!(
+        transaction!(self, |connection| {
+            update_app!(
             id,
             "name = COALESCE($2, name), hosts = COALESCE($3, hosts), private_networks = COALESCE($4, private_networks),
              requests_a_second = COALESCE($5, requests_a_second), in_flight = COALESCE($6, in_flight),
              sockets = COALESCE($7, sockets)"
         )
-        .bind(changes.name.as_deref().map(checked_name).transpose()?)
-        .bind(changes.hosts.as_deref().map(checked_hosts).transpose()?)
-        .bind(changes.private_networks.map(i64::from))
-        .bind(changes.requests_a_second.map(i64::from))
-        .bind(changes.in_flight.map(i64::from))
-        .bind(changes.sockets.map(i64::from))
-        .execute(self.pool().await?)
-        .await?;
-        Ok(())
+            .bind(changes.name.as_deref().map(checked_name).transpose()?)
+            .bind(changes.hosts.as_deref().map(checked_hosts).transpose()?)
+            .bind(changes.private_networks.map(i64::from))
+            .bind(changes.requests_a_second.map(i64::from))
+            .bind(changes.in_flight.map(i64::from))
+            .bind(changes.sockets.map(i64::from))
+            .execute(connection)
+            .await?;
+        })
     }
 
     /// The present secret works for `overlap` more. One from an earlier rotation stops now.
     pub async fn rotate_secret(&self, id: i64, overlap: Duration) -> Result<()> {
-        // Zero, not now, so that a gateway whose clock is behind drops it too.
-        let until = if overlap.is_zero() { 0 } else { now().saturating_add_unsigned(clock::millis(overlap)) };
-        update_app!(id, "old_secret = secret, old_secret_until = $2, secret = $3")
-            .bind(until)
-            .bind(secret::random_hex::<24>()?)
-            .execute(self.pool().await?)
-            .await?;
-        Ok(())
+        transaction!(self, |connection| {
+            // Zero, not now, so that a gateway whose clock is behind drops it too.
+            let until = if overlap.is_zero() { 0 } else { now().saturating_add_unsigned(clock::millis(overlap)) };
+            update_app!(id, "old_secret = secret, old_secret_until = $2, secret = $3")
+                .bind(until)
+                .bind(secret::random_hex::<24>()?)
+                .execute(connection)
+                .await?;
+        })
     }
 
     pub async fn set_state(&self, id: i64, state: State) -> Result<()> {
-        update_app!(id, "state = $2").bind(<&str>::from(state)).execute(self.pool().await?).await?;
-        Ok(())
+        transaction!(self, |connection| {
+            update_app!(id, "state = $2").bind(<&str>::from(state)).execute(connection).await?;
+        })
     }
 
     pub async fn delete_app(&self, id: i64) -> Result<()> {
-        update_app!(id, "state = 'deleted', secret = '', old_secret = ''").execute(self.pool().await?).await?;
-        Ok(())
+        transaction!(self, |connection| {
+            update_app!(id, "state = 'deleted', secret = '', old_secret = ''").execute(connection).await?;
+        })
     }
 }
 

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Database, Result, new_id, now, password, refuse};
+use super::{
+    database::{Database, new_id, now, transaction},
+    error::{Result, refuse},
+    password,
+};
 use crate::{
     base::{clock, secret},
     protocol::key::Digest,
@@ -40,14 +44,18 @@ fn is_email(text: &str) -> bool {
 
 impl Database {
     pub async fn owner(&self, id: i64) -> Result<Option<Owner>> {
-        let select = sqlx::query_as("SELECT id, email, password_hash FROM sidefetch_owners WHERE id = $1");
-        Ok(select.bind(id).fetch_optional(self.pool().await?).await?)
+        transaction!(self, |connection| {
+            let select = sqlx::query_as("SELECT id, email, password_hash FROM sidefetch_owners WHERE id = $1");
+            select.bind(id).fetch_optional(connection).await?
+        })
     }
 
     pub async fn owner_by_email(&self, email: &str) -> Result<Option<Owner>> {
-        let Some(email) = Some(plain_email(email)).filter(|email| is_email(email)) else { return Ok(None) };
-        let select = sqlx::query_as("SELECT id, email, password_hash FROM sidefetch_owners WHERE email = $1");
-        Ok(select.bind(email).fetch_optional(self.pool().await?).await?)
+        transaction!(self, |connection| {
+            let Some(email) = Some(plain_email(email)).filter(|email| is_email(email)) else { return Ok(None) };
+            let select = sqlx::query_as("SELECT id, email, password_hash FROM sidefetch_owners WHERE email = $1");
+            select.bind(email).fetch_optional(connection).await?
+        })
     }
 
     pub async fn sign_in(&self, email: &str, password: String) -> Result<Owner> {
@@ -67,47 +75,55 @@ impl Database {
             None => None,
         };
         let password_hash = password::hash(password).await?;
-        let mut transaction = self.pool().await?.begin().await?;
-        if let Some(token) = invitation {
-            let spend = sqlx::query("DELETE FROM sidefetch_invitations WHERE digest = $1").bind(digest(token));
-            if spend.execute(&mut *transaction).await?.rows_affected() == 0 {
-                return refuse(SPENT);
+        transaction!(self, |connection| {
+            if let Some(token) = invitation {
+                let spend = sqlx::query("DELETE FROM sidefetch_invitations WHERE digest = $1").bind(digest(token));
+                if spend.execute(&mut *connection).await?.rows_affected() == 0 {
+                    return refuse(SPENT);
+                }
             }
-        }
-        let (id, email) = known.map_or((new_id(), email), |owner| (owner.id, owner.email));
-        let write = sqlx::query(
-            "INSERT INTO sidefetch_owners (id, email, password_hash, created_at) VALUES ($1, $2, $3, $4)
+            let (id, email) = known.map_or((new_id(), email), |owner| (owner.id, owner.email));
+            let write = sqlx::query(
+                "INSERT INTO sidefetch_owners (id, email, password_hash, created_at) VALUES ($1, $2, $3, $4)
              ON CONFLICT (email) DO UPDATE SET password_hash = $3 WHERE sidefetch_owners.id = $1",
-        );
-        let write = write.bind(id).bind(email.clone()).bind(password_hash.clone()).bind(now());
-        if write.execute(&mut *transaction).await?.rows_affected() == 0 {
-            return refuse("This email address has an account already. Sign in instead.");
-        }
-        let other_links = sqlx::query("DELETE FROM sidefetch_invitations WHERE owner_id = $1").bind(id);
-        other_links.execute(&mut *transaction).await?;
-        transaction.commit().await?;
-        Ok(Owner { id, email, password_hash })
+            );
+            let write = write.bind(id).bind(email.clone()).bind(password_hash.clone()).bind(now());
+            if write.execute(&mut *connection).await?.rows_affected() == 0 {
+                return refuse("This email address has an account already. Sign in instead.");
+            }
+            let other_links = sqlx::query("DELETE FROM sidefetch_invitations WHERE owner_id = $1").bind(id);
+            other_links.execute(&mut *connection).await?;
+            Owner { id, email, password_hash }
+        })
     }
 
     /// A token that signs one new owner up, or sets this owner's password.
     pub async fn invite(&self, owner_id: Option<i64>) -> Result<String> {
-        let (token, pool) = (secret::random_hex::<16>()?, self.pool().await?);
-        sqlx::query("DELETE FROM sidefetch_invitations WHERE expires_at <= $1").bind(now()).execute(pool).await?;
-        sqlx::query("INSERT INTO sidefetch_invitations (digest, owner_id, expires_at) VALUES ($1, $2, $3)")
-            .bind(digest(&token))
-            .bind(owner_id)
-            .bind(now().saturating_add_unsigned(clock::millis(INVITATION_LIFETIME)))
-            .execute(pool)
-            .await?;
-        Ok(token)
+        transaction!(self, |connection| {
+            let token = secret::random_hex::<16>()?;
+            sqlx::query("DELETE FROM sidefetch_invitations WHERE expires_at <= $1")
+                .bind(now())
+                .execute(&mut *connection)
+                .await?;
+            sqlx::query("INSERT INTO sidefetch_invitations (digest, owner_id, expires_at) VALUES ($1, $2, $3)")
+                .bind(digest(&token))
+                .bind(owner_id)
+                .bind(now().saturating_add_unsigned(clock::millis(INVITATION_LIFETIME)))
+                .execute(&mut *connection)
+                .await?;
+            token
+        })
     }
 
     /// The owner whose password a good token sets, if it is not for a newcomer.
     pub async fn invited(&self, token: &str) -> Result<Option<Owner>> {
-        let select = sqlx::query_scalar(
-            "SELECT COALESCE(owner_id, 0) FROM sidefetch_invitations WHERE digest = $1 AND expires_at > $2",
-        );
-        match select.bind(digest(token)).bind(now()).fetch_optional(self.pool().await?).await? {
+        let found: Result<_> = transaction!(self, |connection| {
+            let select = sqlx::query_scalar(
+                "SELECT COALESCE(owner_id, 0) FROM sidefetch_invitations WHERE digest = $1 AND expires_at > $2",
+            );
+            select.bind(digest(token)).bind(now()).fetch_optional(connection).await?
+        });
+        match found? {
             Some(owner_id) => self.owner(owner_id).await,
             None => refuse(SPENT),
         }

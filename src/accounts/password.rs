@@ -5,19 +5,15 @@ use argon2::{
     Argon2,
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
-use tokio::sync::Semaphore;
 
-use super::{Result, refuse};
+use super::error::{Result, refuse};
+use crate::resources::offload;
 
 pub const MIN_CHARS: usize = 10;
 
-/// A hash takes 19 MiB and a core, and the sockets need the rest.
-static ONE_AT_A_TIME: Semaphore = Semaphore::const_new(1);
-
+/// A hash takes 19 MiB and a core.
 async fn off_loop<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> anyhow::Result<T> {
-    let turn = ONE_AT_A_TIME.acquire().await?;
-    // The turn goes with the work, which runs on if the caller hangs up.
-    tokio::task::spawn_blocking(move || (work(), turn).0).await.context("hashing stopped")
+    offload::run(offload::HEAVY, work).await.context("hashing stopped")
 }
 
 pub async fn hash(password: String) -> Result<String> {

@@ -10,8 +10,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Database, Result,
     apps::AppRow,
+    database::Database,
+    error::Result,
     usage::{Unsaved, day_of},
 };
 use crate::{

@@ -5,7 +5,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use super::{Database, Result};
+use super::{
+    database::{Database, transaction},
+    error::Result,
+};
 use crate::base::clock::Millis;
 
 pub const DAY: Millis = 86_400_000;
@@ -35,31 +38,33 @@ pub fn day_of(time: Millis) -> String {
 
 impl Database {
     pub async fn add_usage(&self, unsaved: &Unsaved) -> Result<()> {
-        let mut transaction = self.pool().await?.begin().await?;
-        for ((app_id, day), counts) in unsaved {
-            let add = sqlx::query(
-                "INSERT INTO sidefetch_daily_usage (app_id, day, requests, queued, events, connections, refused)
+        transaction!(self, |connection| {
+            for ((app_id, day), counts) in unsaved {
+                let add = sqlx::query(
+                    "INSERT INTO sidefetch_daily_usage (app_id, day, requests, queued, events, connections, refused)
                  SELECT id, $2, $3, $4, $5, $6, $7 FROM sidefetch_apps WHERE id = $1
                  ON CONFLICT (app_id, day) DO UPDATE SET requests = sidefetch_daily_usage.requests + $3,
                    queued = sidefetch_daily_usage.queued + $4, events = sidefetch_daily_usage.events + $5,
                    connections = sidefetch_daily_usage.connections + $6, refused = sidefetch_daily_usage.refused + $7",
-            );
-            let add = counts.iter().fold(add.bind(app_id).bind(day.clone()), |add, count| add.bind(*count as i64));
-            add.execute(&mut *transaction).await?;
-        }
-        Ok(transaction.commit().await?)
+                );
+                let add = counts.iter().fold(add.bind(app_id).bind(day.clone()), |add, count| add.bind(*count as i64));
+                add.execute(&mut *connection).await?;
+            }
+        })
     }
 
     /// Both days are included. With no app, it is for all, the deleted ones too.
     pub async fn usage(&self, app_id: Option<i64>, first_day: &str, last_day: &str) -> Result<Vec<Usage>> {
-        let select = sqlx::query_as(
+        transaction!(self, |connection| {
+            let select = sqlx::query_as(
             "SELECT day, app_id, name, COALESCE(email, '') AS owner_email, requests, queued, events, connections, refused
              FROM sidefetch_daily_usage JOIN sidefetch_apps apps ON apps.id = app_id
                LEFT JOIN sidefetch_owners owners ON owners.id = owner_id
              WHERE app_id BETWEEN $1 AND $2 AND day BETWEEN $3 AND $4 ORDER BY day, app_id",
         );
-        let select = select.bind(app_id.unwrap_or(0)).bind(app_id.unwrap_or(i64::MAX));
-        Ok(select.bind(first_day.to_owned()).bind(last_day.to_owned()).fetch_all(self.pool().await?).await?)
+            let select = select.bind(app_id.unwrap_or(0)).bind(app_id.unwrap_or(i64::MAX));
+            select.bind(first_day.to_owned()).bind(last_day.to_owned()).fetch_all(connection).await?
+        })
     }
 }
 

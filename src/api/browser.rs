@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
-use super::{Api, Problem, server::Connection};
+use super::{problem::Problem, server::Connection, state::Api};
 use crate::{
     gateway::{
         apps::Tally,

@@ -3,27 +3,31 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Json,
+    Extension, Json,
     body::{Body, Bytes},
     extract::{Query, State, rejection::QueryRejection},
-    http::{HeaderMap, StatusCode, header, request::Parts},
-    response::{IntoResponse, Response},
+    http::{HeaderMap, header, request::Parts},
+    response::Response,
 };
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
-    Api, Problem,
-    problem::{read_body, through},
-    question::{self, Question},
+    lookup::{self, Lookup},
+    problem::{Problem, through},
+    reply,
+    server::Connection,
+    state::Api,
+    upload,
 };
 use crate::{
-    backend::store::Command,
+    coordination::records,
     gateway::{
         apps::{App, Peer, Tally},
         long_poll::LONGEST_HOLD,
     },
     protocol::{channel::Channel, event::Event, request::MAX_BYTES},
+    resources::ledger::Charge,
 };
 
 const MAX_REQUESTS: usize = 100;
@@ -40,42 +44,41 @@ pub struct Options {
 pub async fn fetch(
     State(api): State<Arc<Api>>,
     options: Result<Query<Options>, QueryRejection>,
+    Extension(connection): Extension<Connection>,
     head: Parts,
     body: Body,
 ) -> Result<Response, Problem> {
-    let (app, body) = authenticate(&api, &head.headers, body).await?;
+    let (app, body, mut charge) = authenticate(&api, &head.headers, body).await?;
     let Query(options) = options.map_err(|rejection| Problem::invalid_request(rejection.body_text()))?;
     let wait = Duration::try_from_secs_f64(options.wait)
         .map_err(|_| Problem::invalid_request("`wait` must be a number of seconds"))?;
     let is_array = body.trim_ascii_start().starts_with(b"[");
-    let mut questions = if is_array { questions(&api, &app, &body)? } else { vec![Question::new(&api, &app, body)?] };
-    spend(&app, questions.len())?;
+    let mut lookups = if is_array { lookups(&api, &app, body)? } else { vec![Lookup::new(&api, &app, body)?] };
+    spend(&app, lookups.len())?;
 
-    question::look_up(&api, &mut questions).await?;
-    let will_wait = !wait.is_zero() && questions.iter().any(Question::is_pending);
+    lookup::look_up(&api, &mut lookups, &mut charge).await?;
+    let will_wait = !wait.is_zero() && lookups.iter().any(Lookup::is_pending);
     let over_quota = || {
-        Tally::count(&app.tally.refused, questions.len());
+        Tally::count(&app.tally.refused, lookups.len());
         Problem::over_quota("this app has as many calls waiting as its quota of sockets")
     };
     let _held = will_wait.then(|| app.hold_connection(Peer::WaitingCall).ok_or_else(over_quota)).transpose()?;
     if options.publish != Some(false) {
-        question::publish(&api, &app, &questions).await?;
+        lookup::publish(&api, &app, &lookups).await?;
     }
-    Tally::count(&app.tally.requests, questions.len());
+    Tally::count(&app.tally.requests, lookups.len());
     if will_wait {
-        question::wait(&api, &mut questions, wait.min(LONGEST_HOLD)).await;
+        lookup::wait(&api, &mut lookups, wait.min(LONGEST_HOLD), &mut charge).await;
         // The secret may have been withdrawn meanwhile.
         caller(&api, &head.headers)?;
     }
-    let status = if questions.iter().any(Question::is_pending) { StatusCode::ACCEPTED } else { StatusCode::OK };
-    let replies: Vec<_> = questions.iter().map(Question::reply).collect();
-    Ok(if is_array { (status, Json(replies)).into_response() } else { (status, Json(replies.first())).into_response() })
+    Ok(reply::respond(api, lookups, is_array, charge, connection.cut))
 }
 
 pub async fn forget(State(api): State<Arc<Api>>, head: Parts, body: Body) -> Result<Json<Value>, Problem> {
-    let (app, body) = authenticate(&api, &head.headers, body).await?;
+    let (app, body, _charge) = authenticate(&api, &head.headers, body).await?;
     spend(&app, 1)?;
-    api.store.run([Command::Delete(Question::new(&api, &app, body)?.key)]).await?;
+    records::forget(&api.store, Lookup::new(&api, &app, body)?.digest).await?;
     Ok(Json(json!({})))
 }
 
@@ -85,7 +88,7 @@ pub async fn hint(State(api): State<Arc<Api>>, head: Parts, body: Body) -> Resul
     struct Hint {
         channel: Channel,
     }
-    let (app, body) = authenticate(&api, &head.headers, body).await?;
+    let (app, body, _charge) = authenticate(&api, &head.headers, body).await?;
     let Hint { channel } = serde_json::from_slice(&body).map_err(Problem::invalid_request)?;
     spend(&app, 1)?;
     let outlet = if app.id.is_own() { &api.own_hints } else { &api.events };
@@ -113,21 +116,20 @@ fn caller(api: &Api, headers: &HeaderMap) -> Result<Arc<App>, Problem> {
         .ok_or_else(|| Problem::unauthorized("send the app's SIDEFETCH_SECRET as `Authorization: Bearer SECRET`"))
 }
 
-async fn authenticate(api: &Api, headers: &HeaderMap, body: Body) -> Result<(Arc<App>, Bytes), Problem> {
-    let app = caller(api, headers)?;
-    // A copy, or a queued request would keep the connection's whole read buffer alive.
-    Ok((app, Bytes::copy_from_slice(&read_body(body, MAX_BODY_BYTES).await?)))
+async fn authenticate(api: &Api, headers: &HeaderMap, body: Body) -> Result<(Arc<App>, Bytes, Charge), Problem> {
+    let (app, mut charge) = (caller(api, headers)?, api.charge());
+    Ok((app, upload::read(body, MAX_BODY_BYTES, &mut charge).await?, charge))
 }
 
-fn questions(api: &Api, app: &App, body: &[u8]) -> Result<Vec<Question>, Problem> {
-    let items: Vec<&RawValue> = serde_json::from_slice(body)
+fn lookups(api: &Api, app: &App, body: Bytes) -> Result<Vec<Lookup>, Problem> {
+    let items: Vec<&RawValue> = serde_json::from_slice(&body)
         .map_err(|error| Problem::invalid_request(format!("the body is not JSON: {error}")))?;
     if items.len() > MAX_REQUESTS {
         return Err(Problem::invalid_request(format!("an array may hold at most {MAX_REQUESTS} requests")));
     }
-    let question = |(index, item): (usize, &RawValue)| {
-        Question::new(api, app, Bytes::copy_from_slice(item.get().as_bytes()))
+    let lookup = |(index, item): (usize, &RawValue)| {
+        Lookup::new(api, app, Bytes::copy_from_slice(item.get().as_bytes()))
             .map_err(|problem| Problem::invalid_request(format!("request {index}: {problem}")))
     };
-    items.into_iter().enumerate().map(question).collect()
+    items.into_iter().enumerate().map(lookup).collect()
 }

@@ -9,14 +9,14 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
-use super::Api;
 use crate::{
-    backend::store::Version,
+    backend::store::{StoreClient, Version},
     base::clock::{self, Millis},
+    coordination::{records, watcher::Watcher},
     protocol::{app::AppId, key::Digest},
 };
 
-/// A request that RabbitMQ lost must not count against its app for ever.
+/// A request that the queue lost must not count against its app for ever.
 const LONGEST: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
@@ -45,21 +45,23 @@ impl InFlight {
 
 impl Reservation {
     /// Keeps the reservation until a new record is stored, or until no fetch is running and none can start.
-    pub fn keep(self, api: &Api, seen: Option<Version>, deadline: Millis) {
-        let (store, watcher) = (api.store.clone(), api.watcher.clone());
+    pub fn keep(self, store: StoreClient, watcher: Watcher, mut seen: (Option<Version>, usize), deadline: Millis) {
         tokio::spawn(async move {
-            let (record, lease) = (store.names.record(self.digest), store.names.lease(self.digest));
+            let lease = store.names.lease(self.digest);
             let given_up = async {
                 sleep(clock::until(deadline + clock::SKEW)).await;
-                while let Ok([Some(held)]) = store.get_many([lease.clone()]).await.as_deref() {
+                while let Ok([Some(held)]) = store.peek_many([lease.clone()], 0).await.as_deref() {
                     watcher.changed(&lease, Some(held.version)).await;
                 }
             };
             let stored = async {
-                watcher.changed(&record, seen).await;
-                // The change may have been a `forget`, which ends no fetch.
-                if seen.is_some() {
-                    watcher.changed(&record, None).await;
+                loop {
+                    match records::changed(&store, &watcher, self.digest, seen).await {
+                        Ok(stored) if stored.head().is_some_and(|head| !head.is_tombstone()) => return,
+                        // A `forget` ends no fetch.
+                        Ok(stored) => seen = (stored.version, stored.size),
+                        Err(_) => sleep(Duration::from_secs(1)).await,
+                    }
                 }
             };
             tokio::select! {

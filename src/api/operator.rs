@@ -13,7 +13,11 @@ use axum::{
 use base64::prelude::*;
 use serde_json::json;
 
-use super::{Problem, assets, fetch::bearer, problem::through};
+use super::{
+    assets,
+    fetch::bearer,
+    problem::{Problem, through},
+};
 use crate::{
     backend::queue::{Backlog, Queue},
     base::{clock, secret},

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use axum::{
     Json,
-    body::{Body, Bytes},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
@@ -12,9 +11,8 @@ use serde_json::json;
 
 use crate::backend::store::Unavailable;
 
-/// How long a route waits for RabbitMQ, memcached or Pusher.
+/// How long a route waits for the queue, the bus or Pusher.
 const SERVICE_PATIENCE: Duration = Duration::from_secs(3);
-const BODY_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -45,6 +43,12 @@ problems! {
     unavailable: SERVICE_UNAVAILABLE,
 }
 
+impl Problem {
+    pub fn short_of_memory() -> Self {
+        Self::unavailable("the gateway's memory budget, SIDEFETCH_BODY_BUDGET, is used up")
+    }
+}
+
 impl From<Unavailable> for Problem {
     fn from(cause: Unavailable) -> Self {
         Self::unavailable(cause)
@@ -61,12 +65,6 @@ impl IntoResponse for Problem {
         )
             .into_response()
     }
-}
-
-pub async fn read_body(body: Body, limit: usize) -> Result<Bytes, Problem> {
-    let read = tokio::time::timeout(BODY_PATIENCE, axum::body::to_bytes(body, limit)).await;
-    read.map_err(|_| Problem::too_slow("the body took over 10 s to arrive"))?
-        .map_err(|_| Problem::too_large(format!("the body may be at most {limit} bytes")))
 }
 
 /// A 503 if `service` fails or hangs. The cause is for the operator's log, not for the caller.

@@ -11,8 +11,9 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    Api, Problem,
-    problem::{read_body, through},
+    problem::{Problem, through},
+    state::Api,
+    upload,
 };
 use crate::{
     base::clock,
@@ -71,7 +72,7 @@ pub async fn unsupported() -> Problem {
 
 async fn authenticate<T: DeserializeOwned>(api: &Api, id: &str, request: Request) -> Result<(Arc<App>, T), Problem> {
     let (head, body) = request.into_parts();
-    let body = read_body(body, MAX_BODY_BYTES).await?;
+    let body = upload::read(body, MAX_BODY_BYTES, &mut api.charge()).await?;
     let signed = signature::parse(head.uri.path(), head.uri.query().unwrap_or_default(), &body, clock::now() / 1000)
         .map_err(Problem::unauthorized)?;
     let app = api

@@ -136,16 +136,21 @@ impl StoreClient {
         }
     }
 
-    pub async fn get_many(&self, keys: impl IntoIterator<Item = Key>) -> Result<Vec<Option<Item>>, Unavailable> {
-        let gets = keys.into_iter().map(Command::Get).collect();
-        Ok(self.backend.run(gets).await?.into_iter().map(Reply::item).collect())
+    pub async fn peek_many(
+        &self,
+        keys: impl IntoIterator<Item = Key>,
+        up_to: usize,
+    ) -> Result<Vec<Option<Item>>, Unavailable> {
+        let peeks = keys.into_iter().map(|key| Command::Peek(key, up_to)).collect();
+        Ok(self.backend.run(peeks).await?.into_iter().map(Reply::item).collect())
     }
 
     async fn run_shared<const N: usize>(&self, commands: Arc<[Command]>) -> Result<[Reply; N], Unavailable> {
         self.backend.run(commands).await?.try_into().map_err(|_| Unavailable(self.backend.name()))
     }
 
-    async fn recovery(&self, backoff: &mut Backoff) {
+    /// Waits after a try that met an outage.
+    pub async fn recovery(&self, backoff: &mut Backoff) {
         backoff.wait().await;
         self.backend.health().until(true).await;
     }

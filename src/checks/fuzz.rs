@@ -7,17 +7,18 @@ use std::{panic::AssertUnwindSafe, time::Duration};
 use http::{HeaderMap, HeaderValue};
 
 use crate::{
-    accounts::Location,
+    accounts::database::Location,
     backend::memcached::ring::Ring,
     checks::support,
     config::{File, values},
     gateway::long_poll::Cursor,
     hint::pusher::Account,
-    policy::{answer::judge, freshness, pause, rate::Rate},
+    policy::{freshness, pause, rate::Rate, verdict::judge},
     protocol::{
         app::AppId,
         host,
         key::Digest,
+        party::Party,
         pusher::{frame::Incoming, signature},
         record::Record,
         request::{self, Request},
@@ -76,9 +77,12 @@ fn no_message_panics_a_worker() {
     fuzz(&samples, |input| {
         assert!(request::outline(input).to_string().len() < 16 * 1024);
         let Ok(request) = Request::parse(input) else { return false };
-        let ask = request.ask(NOW, 60_000);
-        assert!(ask.asked_at <= ask.deadline);
-        assert_eq!(Digest::of_request(AppId::OWN, &request).to_string().len(), 64);
+        // Every time must stay exact in a JavaScript number.
+        assert!(request.ask(NOW, 60_000).deadline < 1 << 53);
+        assert!(Party::of(AppId::OWN, &request).share.len() <= 260);
+        let mut other = request.clone();
+        other.url.push('x');
+        assert_ne!(Digest::of_request(AppId::OWN, &request), Digest::of_request(AppId::OWN, &other));
         true
     });
 }
@@ -119,18 +123,22 @@ fn no_header_from_a_service_panics_a_worker() {
     let samples = [
         "2",
         "1798900030",
+        "6m0.5s",
+        "\"default\";r=0;t=2",
         "Sat, 02 Jan 2027 14:26:50 GMT",
         "2027-01-02T14:27:00Z",
         "private, max-age=300, s-maxage=\"1\"",
     ];
     fuzz(&samples, |input| {
         let Ok(value) = HeaderValue::from_bytes(input) else { return false };
-        for name in ["retry-after", "ratelimit-reset", "cache-control", "expires", "date", "age"] {
+        for name in
+            ["retry-after", "retry-after-ms", "ratelimit", "ratelimit-reset", "cache-control", "expires", "date", "age"]
+        {
             let mut headers = HeaderMap::new();
             headers.insert("expires", HeaderValue::from_static("Sat, 02 Jan 2027 14:28:40 GMT"));
             headers.insert(name, value.clone());
-            assert!(pause::asked_until(429, &headers, NOW).is_none_or(|until| until <= NOW + 3_600_000));
-            assert!(freshness::lifetime(&headers, NOW) < NOW);
+            assert!(pause::asked_until(429, &headers, input, NOW).is_none_or(|until| until <= NOW + 3_600_000));
+            assert!(freshness::Lifetime::of_answer(&headers, NOW).usable < NOW);
         }
         true
     });

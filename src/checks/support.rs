@@ -1,8 +1,13 @@
 //! What unit tests share.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
-use crate::protocol::request::Request;
+use crate::{
+    backend::{embedded::store::MemoryStore, store::StoreClient},
+    protocol::{app::AppId, key::Namespace, party::Party, request::Request},
+};
 
 pub fn fixture(name: &str) -> Vec<Value> {
     let path = format!("{}/tests/fixtures/{name}.json", env!("CARGO_MANIFEST_DIR"));
@@ -13,6 +18,19 @@ pub fn fixture(name: &str) -> Vec<Value> {
 
 pub fn request(fields: &Value) -> Request {
     Request::parse(fields.to_string().as_bytes()).unwrap()
+}
+
+pub fn party(host: &str, user: usize) -> Party {
+    let fields = serde_json::json!({"url": format!("https://{host}/"), "headers": {"authorization": user.to_string()}});
+    Party::of(AppId::OWN, &request(&fields))
+}
+
+pub fn headers(pairs: &[(&str, &str)]) -> http::HeaderMap {
+    pairs.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
+}
+
+pub fn memory_store() -> StoreClient {
+    StoreClient { names: Namespace::new("test").unwrap(), backend: Arc::new(MemoryStore::new(1 << 30)) }
 }
 
 /// Checks a property once a seed, and names the seed that fails.

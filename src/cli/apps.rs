@@ -8,8 +8,9 @@ use clap::{Args, Subcommand, builder::BoolishValueParser, value_parser};
 use super::output::print;
 use crate::{
     accounts::{
-        self, Database,
+        self,
         apps::{AppRow, Changes, State},
+        database::Database,
         usage,
     },
     config::{Config, settings::DATABASE_URL},
@@ -109,7 +110,7 @@ pub async fn run(config: &Config, action: Action) -> Result<()> {
     let database =
         config.database()?.ok_or_else(|| DATABASE_URL.wrong("set it to a SQLite path or a PostgreSQL URL"))?;
     let output = act(&database, config.gateway_url(), action).await.map_err(|error| match error.downcast() {
-        Ok(accounts::Error::Failed(cause)) => DATABASE_URL.wrong(format!("{cause:#}")),
+        Ok(accounts::error::Error::Failed(cause)) => DATABASE_URL.wrong(format!("{cause:#}")),
         Ok(refusal) => refusal.into(),
         Err(error) => error,
     });

@@ -23,13 +23,19 @@ use super::{
 };
 use crate::{
     api::{
-        Api, Problem, assets,
-        question::{self, Question},
+        assets,
+        lookup::{self, Lookup},
+        problem::Problem,
         server,
+        state::Api,
     },
     base::clock::{self, Millis},
     config::Config,
-    fetch::{Answer, Call, CallError, Web, authority, client},
+    fetch::{
+        call::{Answer, Call, CallError, Web},
+        client,
+    },
+    protocol::host::authority,
 };
 
 /// A route of the sample service: its name, kind, delay in milliseconds, value and detail.
@@ -113,19 +119,22 @@ impl Demo {
         let (channel, asked_at, app) =
             (format!("cache-demo-{visit}"), asked_at.unwrap_or_else(clock::now), &api.apps.own);
         let request = |name| json!({"url": format!("http://{}/{visit}/{name}", self.service), "channel": channel, "asked_at": asked_at});
-        let mut questions = CARDS
+        let mut lookups = CARDS
             .iter()
-            .map(|(_, name)| Question::new(api, app, request(name).to_string().into()))
+            .map(|(_, name)| Lookup::new(api, app, request(name).to_string().into()))
             .collect::<Result<Vec<_>, _>>()?;
-        question::look_up(api, &mut questions).await?;
+        lookup::look_up(api, &mut lookups, &mut api.charge()).await?;
+        for lookup in &mut lookups {
+            lookup.load(api, &mut api.charge()).await?;
+        }
         if publish != Some(false) {
-            question::publish(api, app, &questions).await?;
+            lookup::publish(api, app, &lookups).await?;
         }
         let cards: Vec<_> = CARDS
             .iter()
-            .zip(&questions)
+            .zip(&lookups)
             .enumerate()
-            .map(|(id, (&(title, name), question))| card(id, title, name, &json!(question.reply()), asked_at))
+            .map(|(id, (&(title, name), lookup))| card(id, title, name, lookup, asked_at))
             .collect();
         let shared = cards.iter().filter(|card| card["kind"] == "shared" && card["state"] == "ready").count();
         let calls = self.calls.lock().get(&visit).copied().unwrap_or(0);
@@ -140,12 +149,14 @@ fn sample(name: &str) -> Option<Sample> {
     SAMPLES.into_iter().find(|sample| sample.0 == name)
 }
 
-fn card(id: usize, title: &str, name: &str, reply: &Value, asked_at: Millis) -> Value {
+fn card(id: usize, title: &str, name: &str, lookup: &Lookup, asked_at: Millis) -> Value {
+    let (fields, body) = lookup.reply();
+    let reply = json!(fields);
     json!({
         "id": format!("card-{id}"), "title": title, "url": format!("/{name}"), "kind": sample(name).map(|sample| sample.1),
         "state": reply["state"], "message": reply["message"],
         "took_ms": reply["fetched_at"].as_u64().map(|at| at.saturating_sub(asked_at)),
-        "data": reply["body"].as_str().and_then(|body| serde_json::from_str::<Value>(body).ok()),
+        "data": body.and_then(|body| serde_json::from_slice::<Value>(body).ok()),
     })
 }
 

@@ -17,15 +17,15 @@ use crate::{
     },
     base::clock::{self, Millis},
     config::{Config, settings},
-    coordination::{lease::Holder, pause},
-    policy::answer::{Verdict, judge},
+    coordination::{lease::LeaseOwner, pause},
+    policy::verdict::{Verdict, judge},
     protocol::{
         app::AppId,
         key::Digest,
+        party::Party,
         record::{Head, Record},
         request::Request,
     },
-    worker::host_name,
 };
 
 pub async fn run(config: &Config, arguments: &RequestArgs) -> Result<()> {
@@ -74,21 +74,24 @@ async fn from_store(
     request: &Request,
     digest: Digest,
 ) -> Result<Vec<(&'static str, String)>> {
-    let url = request.url.parse().ok();
-    let caller = Digest::of_caller(&host_name(AppId::OWN, url.as_ref()), url.as_ref().map(|url| (request, url)));
-    let items =
-        store.get_many([store.names.record(digest), store.names.lease(digest), pause::key(&store, caller)]).await;
+    let caller = Party::of(AppId::OWN, request).caller;
+    let items = store
+        .peek_many([store.names.record(digest), store.names.lease(digest), pause::key(&store, caller)], usize::MAX)
+        .await;
     let items =
         items.map_err(|cause| settings::MEMCACHE_SERVERS.wrong(format!("{cause}; `sidefetch doctor` says why")))?;
     let item = |index: usize| items.get(index).and_then(Option::as_ref);
-    let (record, now) = (item(0).and_then(|item| Record::decode(&item.value)), clock::now());
+    let (record, now) = (
+        item(0).and_then(|item| Record::decode(&item.value)).filter(|record| !record.head.is_tombstone()),
+        clock::now(),
+    );
     let head = record.as_ref().map(|record| &record.head);
 
     let mut lines = describe(head);
     lines.extend(record.as_ref().map(|record| ("body", format!("{} bytes stored", record.body.len()))));
     lines.push((
         "fetching",
-        item(1).map_or("nobody".into(), |lease| format!("worker {}", Holder::named_in(&lease.value))),
+        item(1).map_or("nobody".into(), |lease| format!("worker {}", LeaseOwner::named_in(&lease.value))),
     ));
     lines.extend(
         Some(pause::end_in(item(2)))

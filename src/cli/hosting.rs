@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     accounts::sync::Sync,
-    api::{Api, account},
+    api::{account, state::Api},
     config::{Config, settings},
 };
 

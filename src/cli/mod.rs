@@ -20,10 +20,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use self::{output::print, process::Role, request::RequestArgs};
-use crate::{
-    config::{Config, settings},
-    fetch::dns::LOOKUPS_AT_ONCE,
-};
+use crate::config::{Config, settings};
 
 /// Takes slow calls to outside web services off a web app's threads.
 #[derive(Parser)]
@@ -72,10 +69,7 @@ pub fn main() -> ExitCode {
 
 fn execute(command: Command, config: Config) -> Result<()> {
     // One thread, since waking another costs more than most of our tasks do. More processes use more cores.
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .max_blocking_threads(LOOKUPS_AT_ONCE + 16)
-        .build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(16).build()?;
     if matches!(command, Command::Worker | Command::Gateway | Command::Serve | Command::Demo) {
         start_logging(&config);
     }
@@ -92,7 +86,7 @@ fn execute(command: Command, config: Config) -> Result<()> {
             Command::Completions { .. } => Ok(()),
         }
     });
-    // A name lookup that hangs must not hold up the exit.
+    // The lookup of a server's name must not hold up the exit.
     runtime.shutdown_background();
     outcome
 }

@@ -11,12 +11,12 @@ use super::{
     hosting,
     process::{self, Role},
     shutdown::{self, Task},
-    wiring::{self, Parts},
+    wiring::Parts,
 };
 use crate::{
-    api::{self, Api, Problem, server},
+    api::{self, problem::Problem, server, state::Api},
     config::{Config, settings},
-    fetch::{Web, client},
+    fetch::{call::Web, client},
 };
 
 /// Where the demo differs from `serve`.
@@ -44,9 +44,8 @@ pub async fn run_with(config: &Config, role: Role, extras: &impl Extras) -> Resu
     let (descriptors, name) = (process::descriptors(config, role), process::process_name()?);
     let (secret, stopping) = (process::app_secret(config, role)?, process::stop_on_signal(config)?);
     let parts = Parts::new(config, choice.open(&config.names), &descriptors, stopping.clone())?;
-    let web = || extras.web(wiring::web_settings(config, &descriptors));
-    let worker =
-        (role != Role::Gateway).then(|| parts.worker(&name, config, descriptors.concurrency, web()?)).transpose()?;
+    let web = || extras.web(parts.web_settings(config, &descriptors));
+    let worker = (role != Role::Gateway).then(|| parts.worker(&name, config, &descriptors, web()?)).transpose()?;
     let api = secret.clone().filter(|_| role != Role::Worker).map(|secret| parts.api(config, secret));
     let operator = parts.operator(name, role, secret, worker.clone());
 

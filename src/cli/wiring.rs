@@ -8,17 +8,18 @@ use tokio_util::sync::CancellationToken;
 
 use super::process::Role;
 use crate::{
-    api::{Api, operator::Operator},
+    api::{operator::Operator, state::Api},
     backend::{
         bus::{self, Topic},
         choice::Backend,
     },
     config::{Config, descriptors::Descriptors},
     coordination::{fleet::Fleet, watcher::Watcher},
-    fetch::{Web, client},
+    fetch::{call::Web, client},
     gateway::{apps::Apps, hub::Hub},
     hint::{gateways::Gateways, outlet::Outlet, pusher::PusherApi},
     ops::health::Health,
+    resources::ledger::Ledger,
     worker::{self, Worker},
 };
 
@@ -30,6 +31,7 @@ pub struct Parts {
     own_hints: Arc<dyn Outlet>,
     /// Whether this process hears the bus's events.
     subscription: Arc<Health>,
+    ledger: Arc<Ledger>,
     stopping: CancellationToken,
 }
 
@@ -46,7 +48,7 @@ impl Parts {
             None => events.clone(),
         };
         let (hub, subscription) = (Arc::new(Hub::new(descriptors.sockets)), Arc::new(Health::new(backend.bus.name())));
-        Ok(Self { backend, hub, events, own_hints, subscription, stopping })
+        Ok(Self { backend, hub, events, own_hints, subscription, ledger: Ledger::new(config.body_budget), stopping })
     }
 
     pub fn api(&self, config: &Config, secret: String) -> Arc<Api> {
@@ -56,6 +58,7 @@ impl Parts {
             queue: self.backend.queue.clone(),
             store: self.backend.store.clone(),
             watcher: Watcher::start(self.backend.store.clone()),
+            ledger: self.ledger.clone(),
             in_flight: Arc::default(),
             events: self.events.clone(),
             own_hints: self.own_hints.clone(),
@@ -103,10 +106,17 @@ impl Parts {
         Arc::new(Operator { secret, readiness, queue: self.backend.queue.clone(), fleet })
     }
 
-    pub fn worker(&self, name: &str, config: &Config, concurrency: usize, web: Arc<dyn Web>) -> Result<Arc<Worker>> {
+    pub fn worker(
+        &self,
+        name: &str,
+        config: &Config,
+        descriptors: &Descriptors,
+        web: Arc<dyn Web>,
+    ) -> Result<Arc<Worker>> {
         let file = config.file()?;
         let settings = worker::Settings {
-            concurrency,
+            concurrency: descriptors.concurrency,
+            calls: descriptors.calls,
             timeout: config.timeout,
             drain: config.drain,
             host_rules: file.host_rules,
@@ -118,17 +128,20 @@ impl Parts {
             web,
             own_hints: self.own_hints.clone(),
             hosted_hints: self.events.clone(),
+            ledger: self.ledger.clone(),
         };
         Ok(Worker::new(name.into(), settings, edges))
     }
-}
 
-pub fn web_settings(config: &Config, descriptors: &Descriptors) -> client::Settings {
-    client::Settings {
-        allowed_networks: config.allowed_networks.clone(),
-        proxy: config.proxy.clone(),
-        max_response: config.max_response,
-        body_budget: config.body_budget,
-        kept_connections: descriptors.kept_connections,
+    pub fn web_settings(&self, config: &Config, descriptors: &Descriptors) -> client::Settings {
+        client::Settings {
+            allowed_networks: config.allowed_networks.clone(),
+            proxy: config.proxy.clone(),
+            max_response: config.max_response,
+            ledger: self.ledger.clone(),
+            nameservers: config.nameservers.clone(),
+            lookups: descriptors.lookups,
+            kept_connections: descriptors.kept_connections,
+        }
     }
 }

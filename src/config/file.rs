@@ -1,27 +1,28 @@
 //! The TOML file of hosts and credentials.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, anyhow};
 use http::{HeaderName, HeaderValue};
 use serde::Deserialize;
-use tokio::sync::Semaphore;
 use toml::Spanned;
 
 use super::values;
 use crate::{
     coordination::rate::SharedRate,
-    fetch::credential::{ClientAuth, Credential, OAuth},
+    fetch::credentials::{
+        credential::Credential,
+        oauth::{ClientAuth, OAuth},
+        redact::Secrets,
+    },
+    policy::secrecy,
     protocol::{app::AppId, host},
-    worker::hosts::Rule,
+    worker::admission::rule::Rule,
 };
 
 #[derive(Default)]
 pub struct File {
-    pub host_rules: HashMap<String, Arc<Rule>>,
+    pub host_rules: HashMap<String, Rule>,
     pub credentials: HashMap<String, Credential>,
 }
 
@@ -61,6 +62,10 @@ struct OAuthWire {
     client_id: Spanned<toml::Value>,
     client_secret: Spanned<toml::Value>,
     scope: Option<String>,
+    audience: Option<String>,
+    resource: Option<String>,
+    #[serde(default)]
+    params: BTreeMap<String, Spanned<toml::Value>>,
     #[serde(default)]
     client_auth: ClientAuth,
 }
@@ -95,11 +100,8 @@ impl File {
             let key = port.map_or(bare.clone(), |port| format!("{bare}:{port}"));
             let rate = host.rate.as_ref().map(|rate| read(rate, |rate| rate.parse())).transpose()?;
             let calls = host.concurrency.as_ref().map(|most| read(most, concurrency)).transpose()?;
-            let rule = Rule {
-                rate: rate.map(|rate| SharedRate::new(&key, rate)),
-                calls: calls.map(|most| Arc::new(Semaphore::new(most))),
-            };
-            if file.host_rules.insert(key, Arc::new(rule)).is_some() {
+            let rule = Rule::new(rate.map(|rate| SharedRate::new(&key, rate)), calls);
+            if file.host_rules.insert(key, rule).is_some() {
                 return Err(Mistake(name.span().start, "this host has an entry already".into()));
             }
         }
@@ -135,10 +137,16 @@ fn credential(wire: CredentialWire) -> Result<Credential, Mistake> {
                 .origin(),
         );
     }
-    let mut secret =
-        |value: &Spanned<toml::Value>| read(value, text_or_variable).inspect(|text| credential.secrets.add(text));
+    let mut secrets = Secrets::default();
+    let mut text_of = |name: &str, value: &Spanned<toml::Value>| {
+        let (text, is_secret) = read(value, |value| text_and_secrecy(name, value))?;
+        if is_secret {
+            secrets.add(name, &text);
+        }
+        Ok(text)
+    };
     for (name, value) in &wire.headers {
-        let text = secret(value)?;
+        let text = text_of(name.get_ref(), value)?;
         let mut header = read(value, |_| {
             HeaderValue::try_from(text).map_err(|_| "a header's value cannot hold a line break or control character")
         })?;
@@ -146,26 +154,47 @@ fn credential(wire: CredentialWire) -> Result<Credential, Mistake> {
         credential.headers.insert(read(name, |name| HeaderName::try_from(name))?, header);
     }
     for (name, value) in wire.query {
-        credential.query.push((name, secret(&value)?));
+        let text = text_of(&name, &value)?;
+        credential.query.push((name, text));
     }
     if let Some(oauth) = wire.oauth2 {
-        let (url, id) =
-            (read(&oauth.token_url, |url| values::http_url(url))?, read(&oauth.client_id, text_or_variable)?);
-        credential.oauth =
-            Some(OAuth::new(url, &id, &secret(&oauth.client_secret)?, oauth.scope.as_deref(), oauth.client_auth));
+        let url = read(&oauth.token_url, |url| values::http_url(url))?;
+        let (id, _) = read(&oauth.client_id, |value| text_and_secrecy("client_id", value))?;
+        let named = [("scope", oauth.scope), ("audience", oauth.audience), ("resource", oauth.resource)];
+        let mut fields: BTreeMap<_, _> =
+            named.into_iter().filter_map(|(name, text)| Some((name.into(), text?))).collect();
+        for (name, value) in &oauth.params {
+            if matches!(name.as_str(), "client_id" | "client_secret")
+                || fields.insert(name.clone(), text_of(name, value)?).is_some()
+            {
+                return Err(Mistake(value.span().start, format!("`{name}` is given beside `params` already")));
+            }
+        }
+        let secret = text_of("client_secret", &oauth.client_secret)?;
+        credential.oauth = Some(OAuth::new(url, secrets.clone(), &id, &secret, &fields, oauth.client_auth));
     }
-    Ok(credential)
+    Ok(Credential { secrets, ..credential })
 }
 
-fn text_or_variable(value: &toml::Value) -> Result<String, String> {
-    const FORM: &str = "write a string, or { env = \"NAME\" }";
-    let Some(table) = value.as_table() else { return value.as_str().map(String::from).ok_or(FORM.into()) };
-    if let Some(unknown) = table.keys().find(|key| *key != "env") {
+fn text_and_secrecy(name: &str, value: &toml::Value) -> Result<(String, bool), String> {
+    const FORM: &str =
+        "write a string, { env = \"NAME\" } or { value = \"TEXT\" }; the last two also take `secret = true` or `false`";
+    let Some(table) = value.as_table() else {
+        return value.as_str().map(|text| (text.into(), secrecy::is_secret(name, text, false))).ok_or(FORM.into());
+    };
+    if let Some(unknown) = table.keys().find(|key| !["env", "value", "secret"].contains(&key.as_str())) {
         return Err(format!("unknown field `{unknown}`: {FORM}"));
     }
-    let name = table.get("env").and_then(toml::Value::as_str).ok_or(FORM)?;
-    let text = std::env::var(name).unwrap_or_default();
-    if text.trim().is_empty() { Err(format!("the variable {name} is not set")) } else { Ok(text.trim().into()) }
+    let text = match ["env", "value"].map(|key| table.get(key).map(toml::Value::as_str)) {
+        [None, Some(Some(text))] => text.to_owned(),
+        [Some(Some(variable)), None] => Some(std::env::var(variable).unwrap_or_default().trim().to_owned())
+            .filter(|text| !text.is_empty())
+            .ok_or(format!("the variable {variable} is not set"))?,
+        _ => return Err(FORM.into()),
+    };
+    let marked = table.get("secret").map(|secret| secret.as_bool().ok_or(FORM)).transpose()?;
+    let is_secret = marked.unwrap_or_else(|| secrecy::is_secret(name, &text, table.contains_key("env")));
+    Ok((text, is_secret))
 }
 
 #[cfg(test)]

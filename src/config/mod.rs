@@ -15,7 +15,7 @@ use url::Url;
 
 use self::settings::*;
 use crate::{
-    accounts::{Database, Location},
+    accounts::database::{Database, Location},
     backend::{
         choice::Choice,
         memcached::{self, store::Login},
@@ -46,6 +46,7 @@ pub struct Config {
     pub max_response: usize,
     pub body_budget: usize,
     pub allowed_networks: Vec<IpNet>,
+    pub nameservers: Vec<SocketAddr>,
     pub proxy: Option<Url>,
     /// Read only by commands that fetch, so that a gateway needs none of the credentials' variables.
     file: Option<String>,
@@ -79,6 +80,7 @@ impl Config {
             max_response: given.get(MAX_RESPONSE, values::size)?,
             body_budget: given.get(BODY_BUDGET, values::size)?,
             allowed_networks: given.optional(ALLOW_NETWORKS, values::networks)?.unwrap_or_default(),
+            nameservers: given.optional(NAMESERVERS, values::nameservers)?.unwrap_or_default(),
             proxy: given.optional(PROXY, values::http_url)?,
             file: given.optional(CONFIG, values::text)?,
             drain: given.get(DRAIN, values::duration)?,

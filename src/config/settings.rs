@@ -50,8 +50,9 @@ settings! {
         CONCURRENCY: ["SIDEFETCH_CONCURRENCY"] = "1000", "Most requests that a worker holds unacknowledged";
         TIMEOUT: ["SIDEFETCH_TIMEOUT"] = "60s", "What a fetch gets once it has started, over all its attempts and redirects";
         MAX_RESPONSE: ["SIDEFETCH_MAX_RESPONSE"] = "8MiB", "Largest body, counted after decompression";
-        BODY_BUDGET: ["SIDEFETCH_BODY_BUDGET"] = "128MiB", "Bytes that all bodies in flight may hold together";
+        BODY_BUDGET: ["SIDEFETCH_BODY_BUDGET"] = "128MiB", "Memory for all that is in flight: answers, large requests and replies";
         ALLOW_NETWORKS: ["SIDEFETCH_ALLOW_NETWORKS"], "CIDRs, with commas between, that may be fetched though they are not public";
+        NAMESERVERS: ["SIDEFETCH_NAMESERVERS"], "Look names up at these addresses, with commas between, and not as /etc/resolv.conf says";
         PROXY: ["SIDEFETCH_PROXY"], "Fetch through this HTTP proxy";
         CONFIG: ["SIDEFETCH_CONFIG"], "TOML file of hosts and credentials";
         DRAIN: ["SIDEFETCH_DRAIN"] = "25s", "How long running fetches get after SIGTERM";

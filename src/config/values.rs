@@ -82,6 +82,13 @@ pub fn networks(text: &str) -> Parsed<Vec<IpNet>> {
     items(text).map(network).collect()
 }
 
+pub fn nameservers(text: &str) -> Parsed<Vec<SocketAddr>> {
+    let address = |item: &str| item.parse().or_else(|_| item.parse::<IpAddr>().map(|address| (address, 53).into()));
+    items(text)
+        .map(|item| address(item).map_err(|_| format!("`{item}` is not an address such as 10.0.0.2 or 10.0.0.2:53")))
+        .collect()
+}
+
 pub fn servers(text: &str) -> Parsed<Vec<Address>> {
     let servers: Vec<_> = items(text).map(str::parse).collect::<Result<_, &str>>()?;
     if servers.is_empty() { Err("it names no server".into()) } else { Ok(servers) }

@@ -21,12 +21,12 @@ const LIFETIME: Millis = 9000;
 const RENEW_EVERY: Millis = 3000;
 
 /// Makes marks that name a worker, and that no two claims share.
-pub struct Holder {
+pub struct LeaseOwner {
     name: String,
     claims: AtomicU64,
 }
 
-impl Holder {
+impl LeaseOwner {
     pub fn new(name: String) -> Self {
         Self { name, claims: AtomicU64::new(0) }
     }
@@ -54,15 +54,15 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Tries for the lease, and then reads two more keys in the same round trip.
+    /// Tries for the lease, and then makes two reads in the same round trip.
     pub async fn claim(
         store: &StoreClient,
         key: &Key,
-        holder: &Holder,
-        then_read: [&Key; 2],
+        owner: &LeaseOwner,
+        reads: [Command; 2],
     ) -> (Claim, [Option<Item>; 2]) {
-        let (mark, now) = (holder.mark(), clock::now());
-        let [first, second] = then_read.map(|key| Command::Get(key.clone()));
+        let (mark, now) = (owner.mark(), clock::now());
+        let [first, second] = reads;
         let [added, found, first, second] =
             store.insist([put(key, &mark, None), Command::Get(key.clone()), first, second]).await;
         let won = |version, mark| Claim::Won(Self { key: key.clone(), mark, held: Mutex::new((version, now)) });
@@ -126,4 +126,50 @@ impl Lease {
 
 fn put(key: &Key, mark: &Bytes, over: Option<Version>) -> Command {
     Command::Put { key: key.clone(), value: mark.clone(), over, until: clock::now() + LIFETIME }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::{sleep, timeout};
+
+    use super::*;
+    use crate::{checks::support::memory_store, protocol::key::Digest};
+
+    async fn claim(store: &StoreClient, name: &str) -> Option<Lease> {
+        let key = store.names.lease(Digest::of_text("a"));
+        let reads = [(); 2].map(|()| Command::Get(key.clone()));
+        match Lease::claim(store, &key, &LeaseOwner::new(name.into()), reads).await.0 {
+            Claim::Won(lease) => Some(lease),
+            Claim::Lost(_) => None,
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lease_that_is_kept_is_nobody_elses_until_it_is_released() {
+        let store = memory_store();
+        let lease = claim(&store, "first").await.unwrap();
+        assert!(timeout(Duration::from_secs(60), lease.keep(&store)).await.is_err());
+        assert!(claim(&store, "second").await.is_none());
+        lease.release(&store).await;
+        assert!(claim(&store, "second").await.is_some());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_worker_that_wakes_from_a_freeze_learns_of_its_successor_and_does_it_no_harm() {
+        let store = memory_store();
+        let frozen = claim(&store, "frozen").await.unwrap();
+        sleep(Duration::from_millis(LIFETIME)).await;
+        let successor = claim(&store, "successor").await.unwrap();
+        assert!(!frozen.is_still_held(&store).await);
+        frozen.release(&store).await;
+        assert!(claim(&store, "third").await.is_none() && successor.renew(&store).await);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_evicted_lease_is_taken_again() {
+        let store = memory_store();
+        let lease = claim(&store, "first").await.unwrap();
+        store.insist([Command::Delete(lease.key.clone())]).await;
+        assert!(lease.renew(&store).await && claim(&store, "second").await.is_none());
+    }
 }

@@ -4,4 +4,6 @@ pub mod fleet;
 pub mod lease;
 pub mod pause;
 pub mod rate;
+pub mod records;
+pub mod starts;
 pub mod watcher;

@@ -62,7 +62,7 @@ async fn look(store: &StoreClient, watches: &mut Vec<Watch>) {
     if versions.is_empty() {
         return;
     }
-    let Ok(items) = store.get_many(versions.keys().cloned()).await else { return sleep(SLOWEST).await };
+    let Ok(items) = store.peek_many(versions.keys().cloned(), 0).await else { return sleep(SLOWEST).await };
     versions.values_mut().zip(items).for_each(|(version, item)| *version = item.map(|item| item.version));
     let has_changed = |watch: &mut Watch| {
         let Some(version) = versions.get(&watch.key) else { return false };

@@ -1,85 +1,131 @@
-//! Names to addresses, cached, and the guard that every address passes before it is dialled.
+//! Names to addresses, and the guard that every address passes before it is dialled.
+//!
+//! The system's resolver takes a thread a lookup and cannot be cancelled, so a few dozen slow names would hold up all
+//! the rest. This one reads the same two files, /etc/hosts and /etc/resolv.conf, and waits on sockets.
 
 use std::{
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     sync::Arc,
     time::Duration,
 };
 
-use futures_util::{
-    FutureExt,
-    future::{BoxFuture, Shared},
+use hashlink::{LinkedHashMap, LruCache};
+use hickory_resolver::{
+    Hosts, TokioResolver,
+    config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig},
+    net::runtime::TokioRuntimeProvider,
+    proto::{
+        op::Query,
+        rr::{self, RecordType},
+    },
+    system_conf::read_system_conf,
 };
-use hashlink::LruCache;
 use ipnet::IpNet;
 use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::sync::oneshot;
 use tower::BoxError;
 
 use crate::policy::address;
 
-/// The system's resolver does not tell a record's own lifetime.
-const FOUND_FOR: Duration = Duration::from_secs(30);
-const FAILED_FOR: Duration = Duration::from_secs(2);
-const NAMES_KEPT: usize = 10_000;
-/// Each takes a thread.
-pub const LOOKUPS_AT_ONCE: usize = 64;
+const KEPT: usize = 10_000;
 
-type Addresses = Result<Arc<[IpAddr]>, String>;
-type Lookup = Shared<BoxFuture<'static, (Addresses, Instant)>>;
-
-/// One lookup a name at a time, so a slow name costs one thread however many want it.
 pub struct Names {
-    lookups: Mutex<LruCache<String, Lookup>>,
-    threads: Arc<Semaphore>,
-    look_up: fn(String) -> BoxFuture<'static, Addresses>,
+    hosts: Hosts,
+    resolver: TokioResolver,
+    /// The oldest first. Dropping a sender gives its lookup up.
+    lookups: Mutex<(u64, LinkedHashMap<u64, oneshot::Sender<()>>)>,
+    most_lookups: usize,
+    /// Addresses that have taken a connection, which are tried before their name's others.
+    proven: Mutex<LruCache<IpAddr, ()>>,
 }
 
-impl Default for Names {
-    fn default() -> Self {
-        let look_up = |name: String| {
-            async move {
-                Ok(tokio::net::lookup_host((name, 0))
-                    .await
-                    .map_err(|error| error.to_string())?
-                    .map(|found| found.ip())
-                    .collect())
-            }
-            .boxed()
-        };
-        Self {
-            lookups: Mutex::new(LruCache::new(NAMES_KEPT)),
-            threads: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)),
-            look_up,
-        }
+struct Lookup<'a>(&'a Names, u64);
+
+impl Drop for Lookup<'_> {
+    fn drop(&mut self) {
+        self.0.lookups.lock().1.remove(&self.1);
     }
 }
 
 impl Names {
-    fn addresses(&self, name: String) -> impl Future<Output = Addresses> + use<> {
-        let mut lookups = self.lookups.lock();
-        let current =
-            lookups.get(&name).filter(|lookup| lookup.peek().is_none_or(|(_, until)| Instant::now() < *until)).cloned();
-        let lookup = current.unwrap_or_else(|| {
-            let (threads, looking) = (self.threads.clone(), (self.look_up)(name.clone()));
-            // A task, so that the thread is counted until it ends, even if every caller has left.
-            let task = tokio::spawn(async move {
-                let _thread = threads.acquire().await;
-                let found = looking.await;
-                let until = Instant::now() + if found.is_ok() { FOUND_FOR } else { FAILED_FOR };
-                (found, until)
-            });
-            let lookup = task
-                .map(|ended| ended.unwrap_or_else(|error| (Err(error.to_string()), Instant::now())))
-                .boxed()
-                .shared();
-            tokio::spawn(lookup.clone());
-            lookups.insert(name, lookup.clone());
-            lookup
-        });
-        lookup.map(|(addresses, _)| addresses)
+    /// With no `nameservers`, the system's.
+    pub fn new(nameservers: &[SocketAddr], most_lookups: usize) -> anyhow::Result<Self> {
+        let only = |addresses: &[SocketAddr]| {
+            (ResolverConfig::from_name_servers(addresses.iter().map(nameserver).collect()), Default::default())
+        };
+        let (config, mut options) = match nameservers {
+            // resolv.conf(5): with none listed, the local machine's is used.
+            [] => read_system_conf().unwrap_or_else(|_| only(&[(Ipv4Addr::LOCALHOST, 53).into()])),
+            _ => only(nameservers),
+        };
+        options.ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
+        options.use_hosts_file = ResolveHosts::Never;
+        options.cache_size = KEPT as u64;
+        (options.positive_min_ttl, options.positive_max_ttl) =
+            (Some(Duration::from_secs(5)), Some(Duration::from_secs(300)));
+        options.negative_max_ttl = Some(Duration::from_secs(2));
+        Ok(Self {
+            hosts: Hosts::from_system().unwrap_or_default(),
+            resolver: TokioResolver::builder_with_config(config, TokioRuntimeProvider::default())
+                .with_options(options)
+                .build()?,
+            lookups: Mutex::default(),
+            most_lookups,
+            proven: Mutex::new(LruCache::new(KEPT)),
+        })
     }
+
+    pub fn note_connected(&self, address: IpAddr) {
+        self.proven.lock().insert(address, ());
+    }
+
+    async fn addresses(&self, name: &str) -> Result<Vec<IpAddr>, BoxError> {
+        let name = rr::Name::from_ascii(name)?;
+        // The resolver would ask a nameserver for whichever family the file does not list.
+        let listed = [RecordType::A, RecordType::AAAA]
+            .map(|kind| self.hosts.lookup_static_host(&Query::query(name.clone(), kind)));
+        let mut found: Vec<_> = listed
+            .iter()
+            .flatten()
+            .flat_map(|lookup| lookup.answers())
+            .filter_map(|record| record.data.ip_addr())
+            .collect();
+        if found.is_empty() {
+            found = Box::pin(self.look_up(name)).await?;
+        }
+        let proven = self.proven.lock();
+        found.sort_by_key(|address| !proven.contains_key(address));
+        Ok(found)
+    }
+
+    /// At the limit the oldest lookup gives way, since one that works takes milliseconds.
+    async fn look_up(&self, name: rr::Name) -> Result<Vec<IpAddr>, BoxError> {
+        let (sender, given_up) = oneshot::channel();
+        let _lookup = {
+            let (count, under_way) = &mut *self.lookups.lock();
+            if under_way.len() >= self.most_lookups {
+                under_way.pop_front();
+            }
+            *count += 1;
+            under_way.insert(*count, sender);
+            Lookup(self, *count)
+        };
+        tokio::select! {
+            found = self.resolver.lookup_ip(name) => match found {
+                Ok(found) => Ok(found.iter().collect()),
+                Err(error) if error.is_no_records_found() => Err("its name has no address".into()),
+                Err(error) => Err(format!("its name could not be looked up: {error}").into()),
+            },
+            _ = given_up => Err("its name was the slowest of too many being looked up".into()),
+        }
+    }
+}
+
+fn nameserver(address: &SocketAddr) -> NameServerConfig {
+    let mut server = NameServerConfig::udp_and_tcp(address.ip());
+    server.connections.iter_mut().for_each(|connection| connection.port = address.port());
+    server
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -98,7 +144,7 @@ impl Guard {
     }
 
     /// For a proxy, which chooses among a name's addresses itself: all must pass.
-    pub async fn check_name(&self, name: String) -> Result<(), BoxError> {
+    pub async fn check_name(&self, name: &str) -> Result<(), BoxError> {
         Ok(self.names.addresses(name).await?.iter().try_for_each(|address| self.check(*address))?)
     }
 }
@@ -106,9 +152,9 @@ impl Guard {
 /// reqwest dials only what this gives it, so the address checked is the address dialled.
 impl Resolve for Guard {
     fn resolve(&self, name: Name) -> Resolving {
-        let (guard, lookup) = (self.clone(), self.names.addresses(name.as_str().into()));
+        let guard = self.clone();
         Box::pin(async move {
-            let found = lookup.await?;
+            let found = guard.names.addresses(name.as_str()).await?;
             let open: Vec<_> = found
                 .iter()
                 .filter(|address| guard.check(**address).is_ok())
@@ -119,36 +165,5 @@ impl Resolve for Guard {
             }
             Ok(Box::new(open.into_iter()) as Addrs)
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::atomic::{AtomicU8, Ordering};
-
-    use futures_util::future::join_all;
-
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn a_slow_name_is_looked_up_once_and_delays_no_other() {
-        static LOOKUPS: AtomicU8 = AtomicU8::new(0);
-        let look_up = |name: String| {
-            async move {
-                let count = LOOKUPS.fetch_add(1, Ordering::Relaxed) + 1;
-                tokio::time::sleep(Duration::from_secs(if name == "slow" { 20 } else { 0 })).await;
-                Ok([IpAddr::from([192, 0, 2, count])].into())
-            }
-            .boxed()
-        };
-        let (names, began) = (Names { look_up, ..Names::default() }, Instant::now());
-        let slow = join_all((0..500).map(|_| names.addresses("slow".into())));
-        let quick = names.addresses("quick".into()).await;
-        assert!(began.elapsed() < Duration::from_secs(1));
-        assert!(slow.await.iter().all(Result::is_ok));
-        assert_eq!(names.addresses("quick".into()).await, quick);
-        assert_eq!(LOOKUPS.load(Ordering::Relaxed), 2);
-        tokio::time::sleep(FOUND_FOR).await;
-        assert_ne!(names.addresses("quick".into()).await, quick);
     }
 }

@@ -6,13 +6,16 @@ use anyhow::{Context, Result};
 use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
-use super::outlet::Outlet;
+use super::outlet::{Outlet, Refused};
 use crate::{
     base::backoff::Backoff,
-    ops::{health::Health, metrics::METRICS},
+    ops::{
+        health::{Health, Seldom},
+        metrics::METRICS,
+    },
     protocol::{event::Event, pusher::MAX_CHANNELS},
 };
 
@@ -32,7 +35,7 @@ pub struct Batcher(mpsc::UnboundedSender<(Event, Sent)>);
 impl Batcher {
     /// Starts one task, which ends when the last clone is dropped.
     pub fn start(outlet: Arc<dyn Outlet>) -> Self {
-        // No longer than the worker's window, as each hint holds a delivery.
+        // No longer than the worker has waiters.
         let (sender, inbox) = mpsc::unbounded_channel();
         tokio::spawn(run(outlet, inbox));
         Self(sender)
@@ -95,15 +98,27 @@ async fn deliver(
     let (mut hints, senders): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
     hints.sort_unstable_by(|left, right| (&left.channel, left.app.0).cmp(&(&right.channel, right.app.0)));
     hints.dedup();
-    let mut last_cause = None;
+    let (mut last_cause, mut unsent) = (None, vec![&hints[..]]);
     let trying = async {
         let mut backoff = Backoff::default();
-        while let Err(cause) = outlet.send(&hints).await {
-            last_cause = Some(cause);
-            if is_probe {
-                backoff.wait().await
-            } else {
-                tokio::time::sleep(Duration::from_millis(fastrand::u64(100..300))).await
+        while let Some(&some) = unsent.last() {
+            match outlet.send(some).await {
+                Ok(()) => {
+                    METRICS.hints.inc_by(some.len() as u64);
+                    unsent.pop();
+                }
+                Err(cause) if cause.is::<Refused>() => {
+                    unsent.pop();
+                    unsent.extend(narrow_down(some, &cause).into_iter().flatten());
+                }
+                Err(cause) => {
+                    last_cause = Some(cause);
+                    if is_probe {
+                        backoff.wait().await
+                    } else {
+                        sleep(Duration::from_millis(fastrand::u64(100..300))).await
+                    }
+                }
             }
         }
     };
@@ -111,11 +126,95 @@ async fn deliver(
     // piling up behind a RabbitMQ alarm.
     let sent = timeout(if is_probe { Duration::MAX } else { PERSISTENCE }, trying).await.context("no answer in 5 s");
     senders.into_iter().flatten().for_each(|then| then());
-    match sent {
-        Ok(()) => {
-            METRICS.hints.inc_by(hints.len() as u64);
-            Ok(())
+    sent.map_err(|silence| (last_cause.unwrap_or(silence), unsent.concat()))
+}
+
+/// A refusal does not say which channel it is for, so the halves are sent apart, and a hint is dropped only alone.
+fn narrow_down<'a>(refused: &'a [Event], reason: &anyhow::Error) -> Option<[&'a [Event]; 2]> {
+    static WARNING: Seldom = Seldom::new();
+    let [hint] = refused else { return Some(refused.split_at(refused.len() / 2).into()) };
+    METRICS.hints_dropped.inc();
+    if WARNING.is_due() {
+        tracing::warn!(channel = %hint.channel, %reason, "Pusher refused a hint");
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use futures_util::future::{BoxFuture, join_all};
+    use parking_lot::Mutex;
+    use tokio::sync::oneshot;
+
+    use super::*;
+    use crate::protocol::app::AppId;
+
+    #[derive(Default)]
+    struct Recorder {
+        is_down: AtomicBool,
+        calls: Mutex<Vec<Vec<String>>>,
+    }
+
+    impl Outlet for Recorder {
+        fn send<'a>(&'a self, events: &'a [Event]) -> BoxFuture<'a, Result<()>> {
+            async move {
+                sleep(Duration::from_millis(10)).await;
+                let channels: Vec<_> = events.iter().map(|event| event.channel.to_string()).collect();
+                anyhow::ensure!(!self.is_down.load(Ordering::Relaxed), "down");
+                anyhow::ensure!(!channels.contains(&"bad".into()), Refused("no".into()));
+                self.calls.lock().push(channels);
+                Ok(())
+            }
+            .boxed()
         }
-        Err(silence) => Err((last_cause.unwrap_or(silence), hints)),
+
+        fn name(&self) -> &'static str {
+            "the recorder"
+        }
+    }
+
+    /// Ends when every sender has been told to go on.
+    async fn send_all(batcher: &Batcher, channels: impl IntoIterator<Item = impl ToString>) {
+        let send = |channel: String| {
+            let (then, told) = oneshot::channel();
+            batcher.send(Event::hint(AppId::OWN, channel.try_into().unwrap()), || then.send(()).unwrap());
+            told
+        };
+        assert!(
+            join_all(channels.into_iter().map(|channel| send(channel.to_string()))).await.iter().all(Result::is_ok)
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_hint_goes_at_once_and_many_go_in_full_batches() {
+        let (outlet, began) = (Arc::new(Recorder::default()), Instant::now());
+        let batcher = Batcher::start(outlet.clone());
+        send_all(&batcher, ["first"]).await;
+        assert_eq!(began.elapsed(), Duration::from_millis(10));
+        send_all(&batcher, 0..250).await;
+        assert_eq!(outlet.calls.lock().iter().map(Vec::len).collect::<Vec<_>>(), [1, 100, 100, 50]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_the_hint_that_was_refused_is_dropped() {
+        let outlet = Arc::new(Recorder::default());
+        send_all(&Batcher::start(outlet.clone()), ["a", "bad", "c", "d", "e"]).await;
+        let mut sent = outlet.calls.lock().concat();
+        sent.sort();
+        assert_eq!(sent, ["a", "c", "d", "e"]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_outage_holds_up_senders_once_and_their_hints_go_when_it_ends() {
+        let (outlet, began) = (Arc::new(Recorder { is_down: true.into(), ..Recorder::default() }), Instant::now());
+        let batcher = Batcher::start(outlet.clone());
+        send_all(&batcher, ["a"]).await;
+        send_all(&batcher, ["b"]).await;
+        assert_eq!(began.elapsed(), PERSISTENCE);
+        outlet.is_down.store(false, Ordering::Relaxed);
+        sleep(Duration::from_secs(3)).await;
+        assert_eq!(outlet.calls.lock().concat(), ["a", "b"]);
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow};
 use futures_util::{FutureExt, future::BoxFuture};
 use url::Url;
 
-use super::outlet::Outlet;
+use super::outlet::{Outlet, Refused};
 use crate::{
     base::{clock, errors::root_cause, secret, tls},
     protocol::{
@@ -15,12 +15,14 @@ use crate::{
     },
 };
 
+const REASON_BYTES: usize = 300;
+
 #[derive(Clone)]
 pub struct Account {
     /// `…/apps/ID/events`: the one route that every Pusher-like server has.
-    events: Url,
-    key: String,
-    secret: String,
+    pub events: Url,
+    pub key: String,
+    pub secret: String,
 }
 
 impl FromStr for Account {
@@ -63,12 +65,18 @@ impl PusherApi {
         let sent = self.client.post(url).header("content-type", "application/json").body(body).send().await;
         let mut response = sent.map_err(|error| anyhow!(root_cause(&error.without_url()).to_string()))?;
         // Read to the end, or the connection is not used again.
-        while let Ok(Some(_)) = response.chunk().await {}
+        let mut reason = Vec::new();
+        while let Ok(Some(chunk)) = response.chunk().await {
+            reason.extend(chunk.iter().take(REASON_BYTES - reason.len()));
+        }
+        let said = |status| format!("it answered {status}: {}", String::from_utf8_lossy(&reason).trim());
         match response.status().as_u16() {
             200..300 => Ok(()),
+            // Its reason would quote the signed query.
             401 => Err(anyhow!("it answered 401: the key or secret is wrong, or this machine's clock is")),
             404 => Err(anyhow!("it answered 404: it knows no such app id")),
-            status => Err(anyhow!("it answered {status}")),
+            status @ (400 | 413 | 422) => Err(Refused(said(status)).into()),
+            status => Err(anyhow!(said(status))),
         }
     }
 }

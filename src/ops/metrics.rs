@@ -44,6 +44,7 @@ metrics! {
     late: Counter, "Requests whose timeout passed before a fetch could start";
     rejected: Counter, "Messages that were not requests";
     parked: Counter, "Requests moved to a lane";
+    backups: Counter, "Requests that were copied to a lane, to free their place in the window while they ran on";
     calls: Counter, "Calls to web services, with retries and redirects";
     retries: Counter, "Calls that repeated a failed one";
     outcomes: By, "Fetches that ended, by `ready` or error code";
@@ -51,13 +52,13 @@ metrics! {
     unacknowledged: Gauge, "Messages that this worker holds";
     in_flight: Gauge, "Fetches under way";
     concurrency: Gauge, "Most messages that this worker may hold";
-    body_bytes: Gauge, "Bytes of the body budget in use";
+    body_bytes: Gauge, "Bytes of the memory budget in use";
     queue_wait_seconds: Histogram = seconds(), "From asked_at to the start of a fetch";
     fetch_seconds: Histogram = seconds(), "From the start of a fetch to its end";
-    breakers_open: Gauge, "Hosts whose circuit breaker is open";
+    breakers_open: Gauge, "Hosts and callers whose circuit breaker is open";
     pauses: Counter, "Pauses that services asked for";
     hints: Counter, "Hints sent";
-    hints_dropped: Counter, "Hints given up during an outage";
+    hints_dropped: Counter, "Hints that Pusher refused, or that were given up during an outage";
     sockets: Gauge, "Open WebSockets and long polls";
     sockets_refused: Counter, "Sockets and long polls refused at a limit";
     sockets_overflowed: Counter, "Sockets closed for not reading";

@@ -1,58 +1,68 @@
-//! Failing fast on a host that is down.
+//! Failing fast on a host that is down, or for a caller that only gets errors.
 
 use crate::base::clock::Millis;
 
-/// Different URLs that must fail in a row, so that one broken URL says nothing of its host.
+/// Unrelated calls that must fail in a row, so that one broken URL or one unlucky caller says nothing of the rest.
 const THRESHOLD: usize = 10;
+/// While others are answered this often, a run of failures is somebody's bad luck.
+const QUIET: Millis = 2000;
 const FIRST_PROBE: Millis = 1000;
 const SLOWEST_PROBE: Millis = 4000;
 
-#[derive(Debug)]
-pub enum Breaker {
-    /// Holds hashes of the URLs that have failed since the last success.
-    Closed(Vec<u32>),
-    Open {
-        probe_at: Millis,
-        interval: Millis,
-    },
+#[derive(Clone, Copy, Debug)]
+pub struct Failed {
+    pub url: u32,
+    /// `None` where it would have failed for any caller.
+    pub caller: Option<u64>,
+    pub began: Millis,
 }
 
-impl Default for Breaker {
-    fn default() -> Self {
-        Self::Closed(Vec::new())
-    }
+#[derive(Debug, Default)]
+pub struct Breaker {
+    succeeded_at: Millis,
+    /// Since the last success, and with no URL or caller twice.
+    failed: Vec<Failed>,
+    /// Present while it is open: when the next probe may go, and the wait before it.
+    probe: Option<(Millis, Millis)>,
 }
 
 impl Breaker {
+    pub fn closed_since(succeeded_at: Millis) -> Self {
+        Self { succeeded_at, ..Self::default() }
+    }
+
+    pub fn succeeded_at(&self) -> Millis {
+        self.succeeded_at
+    }
+
     pub fn is_open(&self) -> bool {
-        matches!(self, Self::Open { .. })
+        self.probe.is_some()
+    }
+
+    pub fn admits(&self, now: Millis) -> bool {
+        self.probe.is_none_or(|(due, _)| now >= due)
     }
 
     /// Probes go by the clock and not by the last one's end, which may take a whole timeout.
-    pub fn admits(&mut self, now: Millis) -> bool {
-        match self {
-            Self::Closed(_) => true,
-            Self::Open { probe_at, .. } if now < *probe_at => false,
-            Self::Open { probe_at, interval } => {
-                *interval = (*interval * 2).min(SLOWEST_PROBE);
-                *probe_at = now + *interval;
-                true
-            }
+    pub fn call_begins(&mut self, now: Millis) {
+        if let Some((due, wait)) = &mut self.probe {
+            *wait = (*wait * 2).min(SLOWEST_PROBE);
+            *due = now + *wait;
         }
     }
 
-    pub fn succeeded(&mut self) {
-        *self = Self::default();
-    }
-
-    pub fn failed(&mut self, url: &str, now: Millis) {
-        let Self::Closed(failed) = self else { return };
-        let url = crc32fast::hash(url.as_bytes());
-        if !failed.contains(&url) {
-            failed.push(url);
+    pub fn fail(&mut self, call: Failed, now: Millis) {
+        // Calls that hung before a host recovered time out long after it.
+        if self.is_open() || call.began < self.succeeded_at {
+            return;
         }
-        if failed.len() >= THRESHOLD {
-            *self = Self::Open { probe_at: now + FIRST_PROBE, interval: FIRST_PROBE };
+        let is_related =
+            |other: &Failed| other.url == call.url || other.caller.is_some() && other.caller == call.caller;
+        if self.failed.len() < THRESHOLD && !self.failed.iter().any(is_related) {
+            self.failed.push(call);
+        }
+        if self.failed.len() >= THRESHOLD && now >= self.succeeded_at + QUIET {
+            self.probe = Some((now + FIRST_PROBE, FIRST_PROBE));
         }
     }
 }
@@ -62,37 +72,42 @@ mod tests {
     use super::*;
     use crate::checks::support::for_each_seed;
 
+    const START: Millis = 100_000;
+
     #[test]
-    fn a_few_broken_urls_never_open_it() {
-        for_each_seed(100, |random| {
-            let mut breaker = Breaker::default();
-            for now in 0..1000 {
-                assert!(breaker.admits(now));
-                breaker.failed(&format!("/{}", random.usize(..THRESHOLD - 1)), now);
-            }
-        });
+    fn only_many_unrelated_failures_with_no_success_near_them_open_it() {
+        let opens = |succeeded_at, call: fn(u32) -> Failed| {
+            let mut breaker = Breaker::closed_since(succeeded_at);
+            (0..1000).for_each(|number| breaker.fail(call(number), START));
+            breaker.is_open()
+        };
+        assert!(opens(0, |url| Failed { url, caller: None, began: START }));
+        assert!(opens(0, |url| Failed { url, caller: Some(url.into()), began: START }));
+        assert!(!opens(0, |url| Failed { url: url % 9, caller: Some(url.into()), began: START }));
+        assert!(!opens(0, |url| Failed { url, caller: Some(u64::from(url) % 9), began: START }));
+        assert!(!opens(START - 1000, |url| Failed { url, caller: None, began: START }));
+        assert!(!opens(START - 20_000, |url| Failed { url, caller: None, began: START - 60_000 }));
     }
 
     #[test]
-    fn a_dead_host_gets_only_probes_and_is_served_soon_after_it_recovers() {
+    fn a_dead_host_gets_only_probes_and_is_tried_soon_after_it_recovers() {
         for_each_seed(100, |random| {
-            let (mut breaker, mut calls, mut now) = (Breaker::default(), 0, 0);
-            let recovers = random.u64(5000..120_000);
+            let (mut breaker, mut calls, mut now) = (Breaker::default(), 0, START);
+            let outage = random.u64(5000..120_000);
             loop {
                 now += random.u64(1..=20);
                 if !breaker.admits(now) {
                     continue;
                 }
-                if now >= recovers {
+                if now >= START + outage {
                     break;
                 }
+                breaker.call_begins(now);
                 calls += 1;
-                breaker.failed(&format!("/{now}"), now);
+                breaker.fail(Failed { url: calls, caller: None, began: now }, now);
             }
-            assert!(calls <= THRESHOLD as u64 + 2 + recovers / SLOWEST_PROBE);
-            assert!(now <= recovers + SLOWEST_PROBE + 20);
-            breaker.succeeded();
-            assert!(breaker.admits(now) && breaker.admits(now));
+            assert!(u64::from(calls) <= THRESHOLD as u64 + 2 + outage / SLOWEST_PROBE);
+            assert!(now <= START + outage + SLOWEST_PROBE + 20);
         });
     }
 }

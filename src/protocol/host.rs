@@ -15,6 +15,11 @@ pub fn parse(text: &str) -> Result<(String, Option<u16>), String> {
     if name.len() > 253 || name.contains(['*', '\'', '"']) { Err(wrong()) } else { Ok((name, port)) }
 }
 
+/// The host, with its port unless that is the scheme's own.
+pub fn authority(url: &url::Url) -> &str {
+    &url[url::Position::BeforeHost..url::Position::AfterPort]
+}
+
 /// A name, or `*.name` for all beneath one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pattern(pub String);

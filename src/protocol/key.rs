@@ -30,7 +30,7 @@ impl Digest {
     }
 
     /// Who is calling `host`, as far as that host's rate limits can tell.
-    pub fn of_caller(host: &str, identity: Option<(&Request, &url::Url)>) -> Self {
+    pub(super) fn of_caller(host: &str, identity: Option<(&Request, &url::Url)>) -> Self {
         let mut pairs = Pairs::default();
         pairs.add("", "host", host);
         if let Some((request, url)) = identity {
@@ -44,6 +44,11 @@ impl Digest {
 
     pub fn of_text(text: &str) -> Self {
         Self(Sha256::digest(text).into())
+    }
+
+    /// Enough to tell digests apart in this process's tables.
+    pub fn short(self) -> u64 {
+        self.0.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes))
     }
 }
 
@@ -85,7 +90,7 @@ impl Pairs {
     }
 }
 
-/// A memcached key. Only [`Namespace`] makes one, so none holds a space or a line break.
+/// A key in the store. Only [`Namespace`] makes one, so none holds a space or a line break.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key(Arc<str>);
 

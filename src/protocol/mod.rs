@@ -5,6 +5,7 @@ pub mod channel;
 pub mod event;
 pub mod host;
 pub mod key;
+pub mod party;
 pub mod pusher;
 pub mod record;
 pub mod request;

@@ -30,6 +30,9 @@ pub struct Head {
     pub headers: Option<BTreeMap<String, String>>,
     pub fetched_at: Millis,
     pub fresh_until: Millis,
+    /// The end of the service's own `stale-while-revalidate`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stale_until: Option<Millis>,
     #[serde(default)]
     pub keep_until: Millis,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -76,6 +79,9 @@ pub enum Code {
     RateLimited,
     UnexpectedBody,
     InvalidRequest,
+    Overloaded,
+    Crashed,
+    Forgotten,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -115,8 +121,18 @@ impl Head {
             message,
             fetched_at: at,
             fresh_until: at.saturating_add(FAILURE_LIFETIME),
+            stale_until: None,
             ..self
         }
+    }
+
+    /// What `forget` leaves. Its times are so far past that it answers nobody.
+    pub fn tombstone(keep_until: Millis) -> Self {
+        Self { fresh_until: 0, keep_until, ..Self::failed(Code::Forgotten.because("The record was forgotten"), 0) }
+    }
+
+    pub fn is_tombstone(&self) -> bool {
+        self.error == Some(Code::Forgotten)
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -154,11 +170,18 @@ impl Record {
         Ok(Self { head: Head { encoding: Some(Encoding::Gzip), ..self.head }, body: encoder.finish()?.into() })
     }
 
+    /// As gzip's trailer gives it.
+    pub fn decompressed_size(&self) -> usize {
+        let trailer = self.head.encoding.and(self.body.last_chunk());
+        trailer.map_or(self.body.len(), |size| u32::from_le_bytes(*size) as usize)
+    }
+
     pub fn decompressed(self) -> io::Result<Self> {
         if self.head.encoding.is_none() {
             return Ok(self);
         }
-        let mut body = Vec::new();
+        // Deflate shrinks nothing by more than this, so a false trailer cannot ask for gigabytes.
+        let mut body = Vec::with_capacity(self.decompressed_size().min(self.body.len() * 1032));
         GzDecoder::new(&self.body[..]).read_to_end(&mut body)?;
         Ok(Self { head: Head { encoding: None, ..self.head }, body: body.into() })
     }

@@ -12,6 +12,8 @@ use crate::{
 };
 
 pub const MAX_BYTES: usize = 256 * 1024;
+/// How far ahead of ours an app's clock may be, and its `asked_at` still count.
+const TOLERATED_SKEW: Millis = 30_000;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -27,7 +29,7 @@ pub struct Request {
     pub max_bytes: Option<usize>,
     pub public_only: bool,
     ttl: Option<Millis>,
-    stale: Millis,
+    stale: Option<Millis>,
     timeout: Option<Millis>,
     asked_at: Option<Millis>,
 }
@@ -36,7 +38,7 @@ pub struct Request {
 #[derive(Clone, Copy, Debug)]
 pub struct Ask {
     pub ttl: Option<Millis>,
-    pub stale: Millis,
+    pub stale: Option<Millis>,
     pub asked_at: Millis,
     /// No fetch starts for this caller from then on.
     pub deadline: Millis,
@@ -87,16 +89,27 @@ impl Request {
             max_bytes: wire.max_bytes,
             public_only: wire.public_only == Some(true),
             ttl: time("ttl", wire.ttl, 1000.0)?,
-            stale: time("stale", wire.stale, 1000.0)?.unwrap_or(0),
+            stale: time("stale", wire.stale, 1000.0)?,
             timeout: time("timeout", wire.timeout, 1000.0)?,
             asked_at: time("asked_at", wire.asked_at, 1.0)?,
         })
     }
 
+    /// A URL is often pasted with white space round it, of kinds that the URL standard does not trim.
+    pub fn parse_url(&self) -> Result<url::Url, url::ParseError> {
+        self.url
+            .trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\u{200b}' | '\u{feff}'))
+            .parse()
+    }
+
+    pub fn asked_at(&self) -> Option<Millis> {
+        self.asked_at
+    }
+
     /// `first_seen` stands in for an `asked_at` that is missing, or later than clocks can differ.
     pub fn ask(&self, first_seen: Millis, default_timeout: Millis) -> Ask {
         let asked_at =
-            self.asked_at.filter(|at| *at <= first_seen.saturating_add(crate::base::clock::SKEW)).unwrap_or(first_seen);
+            self.asked_at.filter(|at| *at <= first_seen.saturating_add(TOLERATED_SKEW)).unwrap_or(first_seen);
         let deadline = asked_at.saturating_add(self.timeout.unwrap_or(default_timeout));
         Ask { ttl: self.ttl, stale: self.stale, asked_at, deadline }
     }

@@ -1,45 +1,47 @@
-//! One request's life, from delivery to acknowledgement.
-//!
-//! `intake` puts a delivery in the `flights` table. Each flight's task (`flight`) gets a place in the
-//! `window`, takes the lease, runs an `errand` and stores its `outcome`. What has no place goes to
-//! the `lanes`.
+//! The worker: its parts put together, its spells of consuming, and its shutdown. `life` is where to start reading.
 
-mod errand;
+pub mod admission;
+mod call;
+mod finish;
 mod flight;
-mod flights;
-mod hop;
-pub mod hosts;
 mod intake;
-mod job;
-mod lanes;
-mod outcome;
+mod lead;
+mod life;
 #[cfg(test)]
 mod simulation;
-mod window;
+mod tell;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use tokio::{
-    sync::Semaphore,
-    time::{sleep, timeout},
-};
+use tokio::time::{sleep, timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{flights::Flights, hosts::Hosts, window::Window};
+use self::{
+    admission::{hosts::Hosts, rule::Rule, slots::Slots},
+    call::fetcher::{Fetcher, Means, Turns},
+    finish::Finisher,
+    flight::{flights::Flights, lanes::Lanes, parking::Parking, window::Window},
+    lead::Leases,
+    life::Life,
+    tell::Teller,
+};
 use crate::{
     backend::{
         queue::{Consumer, Queue},
         store::StoreClient,
     },
     base::backoff::Backoff,
-    coordination::{lease::Holder, watcher::Watcher},
-    fetch::{Web, credential::Credential},
+    coordination::{lease::LeaseOwner, watcher::Watcher},
+    fetch::{call::Web, credentials::credential::Credential},
     hint::{batcher::Batcher, outlet::Outlet},
-    ops::{health::Health, metrics::METRICS},
-    policy::admission::Prefetch,
+    ops::{
+        health::Health,
+        metrics::METRICS,
+        report::{Failures, Report},
+    },
+    policy::admission::{Prefetch, most_calls_a_share},
+    resources::ledger::Ledger,
 };
-
-pub use self::job::{host_name, share_name};
 
 /// How long the store may be down before this worker's requests are left to workers that can reach it.
 const STORE_GRACE: Duration = Duration::from_secs(2);
@@ -48,9 +50,10 @@ const LAST_WORDS: Duration = Duration::from_secs(2);
 
 pub struct Settings {
     pub concurrency: usize,
+    pub calls: usize,
     pub timeout: Duration,
     pub drain: Duration,
-    pub host_rules: HashMap<String, Arc<hosts::Rule>>,
+    pub host_rules: HashMap<String, Rule>,
     pub credentials: HashMap<String, Credential>,
 }
 
@@ -59,73 +62,67 @@ pub struct Edges {
     pub store: StoreClient,
     pub web: Arc<dyn Web>,
     pub own_hints: Arc<dyn Outlet>,
-    /// Hosted apps' browsers are always on our gateways, wherever the operator's own hints go.
     pub hosted_hints: Arc<dyn Outlet>,
+    pub ledger: Arc<Ledger>,
 }
 
 pub struct Worker {
-    settings: Settings,
+    life: Arc<Life>,
     queue: Arc<dyn Queue>,
-    store: StoreClient,
-    web: Arc<dyn Web>,
-    own_hints: Batcher,
-    hosted_hints: Batcher,
-    holder: Holder,
-    watcher: Watcher,
-    flights: Flights,
-    window: Arc<Window>,
-    hosts: Hosts,
-    /// One body at a time is parsed or compressed off the event loop.
-    heavy_work: Semaphore,
+    concurrency: usize,
+    drain: Duration,
     consuming: Health,
-    /// Counts flights, parkings and unsent hints, so that shutdown can wait for them.
-    tasks: TaskTracker,
-    /// Start nothing new.
-    stopping: CancellationToken,
-    /// Give up what is running.
-    abandoning: CancellationToken,
 }
 
 impl Worker {
     pub fn new(name: String, settings: Settings, edges: Edges) -> Arc<Self> {
-        METRICS.concurrency.set(settings.concurrency as i64);
-        Arc::new(Self {
-            own_hints: Batcher::start(edges.own_hints),
-            hosted_hints: Batcher::start(edges.hosted_hints),
-            holder: Holder::new(name),
-            watcher: Watcher::start(edges.store.clone()),
-            flights: Flights::default(),
-            window: Arc::new(Window::new(Prefetch::of(settings.concurrency).requests)),
-            hosts: Hosts::default(),
-            heavy_work: Semaphore::new(1),
-            consuming: Health::new("the request queue"),
-            tasks: TaskTracker::new(),
-            stopping: CancellationToken::new(),
+        let Settings { concurrency, calls, timeout, drain, host_rules: rules, credentials } = settings;
+        let Edges { queue, store, web, own_hints, hosted_hints, ledger } = edges;
+        METRICS.concurrency.set(concurrency as i64);
+        // Counts flights, parkings and unsent hints, so that shutdown can wait for them.
+        let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
+        let parking = Parking::new(queue.clone(), tasks.clone());
+        let window = Window::new(Prefetch::of(concurrency).requests, parking.clone(), tasks.clone());
+        let flights = Arc::new(Flights::new(concurrency, window.clone(), ledger.clone()));
+        let turns = Turns { store: store.clone(), rules, slots: Slots::new(calls, most_calls_a_share(concurrency)) };
+        let means = Means { web, hosts: Hosts::default(), turns, timeout, stopping: stopping.clone() };
+        let [own_hints, hosted_hints] = [own_hints, hosted_hints].map(Batcher::start);
+        let life = Life {
+            lanes: Lanes { flights: flights.clone(), window, parking, store: store.clone() },
+            leases: Leases {
+                store: store.clone(),
+                owner: LeaseOwner::new(name),
+                watcher: Watcher::start(store.clone()),
+            },
+            fetcher: Fetcher { means, credentials },
+            finisher: Finisher { store, ledger, failures: Failures::default() },
+            teller: Teller { flights: flights.clone(), own_hints, hosted_hints, tasks: tasks.clone() },
+            flights,
+            tasks,
+            stopping,
             abandoning: CancellationToken::new(),
-            queue: edges.queue,
-            store: edges.store,
-            web: edges.web,
-            settings,
-        })
+        };
+        Arc::new(Self { life: Arc::new(life), queue, concurrency, drain, consuming: Health::new("the request queue") })
     }
 
     pub fn is_consuming(&self) -> bool {
         self.consuming.is_up()
     }
 
-    pub fn report(&self) -> hosts::Report {
-        self.hosts.report(|share| self.window.is_jammed(share))
+    pub fn report(&self) -> Report {
+        let Means { hosts, turns, .. } = &self.life.fetcher.means;
+        Report::new(hosts.report(|share| turns.slots.is_jammed(share)), &self.life.finisher.failures)
     }
 
     /// Works until `stop`, and then shuts down in order.
     pub async fn run(self: Arc<Self>, stop: impl Future<Output = ()>) {
         let shutdown = async {
             stop.await;
-            self.stopping.cancel();
-            self.tasks.close();
-            let _ = timeout(self.settings.drain, self.tasks.wait()).await;
-            self.abandoning.cancel();
-            let _ = timeout(LAST_WORDS, self.tasks.wait()).await;
+            self.life.stopping.cancel();
+            self.life.tasks.close();
+            let _ = timeout(self.drain, self.life.tasks.wait()).await;
+            self.life.abandoning.cancel();
+            let _ = timeout(LAST_WORDS, self.life.tasks.wait()).await;
         };
         let mut consuming = std::pin::pin!(self.consume());
         tokio::select! {
@@ -137,21 +134,21 @@ impl Worker {
     }
 
     /// Never ends.
-    async fn consume(self: &Arc<Self>) {
-        let (store, mut backoff) = (self.store.backend.health(), Backoff::default());
+    async fn consume(&self) {
+        let (store, mut backoff) = (self.life.leases.store.backend.health(), Backoff::default());
         let store_is_lost = || async {
             while !store.is_down() {
                 store.until(false).await;
                 sleep(STORE_GRACE).await;
             }
         };
-        while !self.stopping.is_cancelled() {
+        while !self.life.stopping.is_cancelled() {
             store.until(true).await;
             let consumer = Consumer {
-                prefetch: Prefetch::of(self.settings.concurrency),
+                prefetch: Prefetch::of(self.concurrency),
                 on_ready: &|| self.consuming.set_up(),
-                on_delivery: &|place, delivery| self.take(place, delivery),
-                stop: &self.stopping,
+                on_delivery: &|from, delivery| self.life.take(from, delivery),
+                stop: &self.life.stopping,
             };
             let cause = tokio::select! {
                 biased;
@@ -162,7 +159,7 @@ impl Worker {
                 backoff = Backoff::default();
             }
             self.consuming.set_down(cause);
-            self.flights.drop_dead_waiters();
+            self.life.flights.drop_dead_waiters();
             backoff.wait().await;
         }
         std::future::pending().await

@@ -101,7 +101,8 @@ class Deployment {
   async record(request) {
     if (this.memcached) {
       const item = await this.memcached.get(recordKey(this.namespace, request))
-      return item && decodeRecord(item.value)
+      const record = item && decodeRecord(item.value)
+      return record?.error === 'forgotten' ? null : record
     }
     // Any record answers a caller who asked before the deployment began.
     const { status, json } = await this.api('/v1/fetch?publish=false', { ...request, asked_at: this.#began, timeout: 3600 })

@@ -11,9 +11,9 @@ use axum::{
 use serde::Deserialize;
 
 use super::{
-    Site,
     chart::Chart,
     page::{Halt, Page, redirect, refusal, render},
+    site::Site,
 };
 use crate::{
     accounts::{

@@ -2,7 +2,8 @@
 
 use crate::{
     accounts::{
-        Database, Result,
+        database::Database,
+        error::Result,
         usage::{DAY, Usage, day_of},
     },
     base::clock,

@@ -11,8 +11,8 @@ use tower_sessions::Session;
 use url::Url;
 
 use super::{
-    Site,
     page::{Halt, Page},
+    site::Site,
 };
 use crate::accounts::owners::Owner;
 

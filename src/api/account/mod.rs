@@ -5,6 +5,7 @@ mod chart;
 mod guard;
 mod page;
 mod sign_in;
+mod site;
 mod throttle;
 
 use std::sync::Arc;
@@ -21,21 +22,11 @@ use tower_sessions::{
     cookie::{SameSite, time::Duration},
 };
 
-use crate::accounts::{Database, sessions::Sessions, sync::Sync};
+use crate::accounts::sessions::Sessions;
 
-pub use self::throttle::Throttle;
+pub use self::{site::Site, throttle::Throttle};
 
 const MAX_FORM_BYTES: usize = 16 * 1024;
-
-/// What the pages work with.
-pub struct Site {
-    pub database: Arc<Database>,
-    pub sync: Arc<Sync>,
-    /// Where browsers and apps reach the gateways, with no slash at the end.
-    pub url: String,
-    pub is_sign_up_open: bool,
-    pub throttle: Throttle,
-}
 
 pub fn routes(site: Site) -> Router {
     let sessions = SessionManagerLayer::new(Sessions(site.database.clone()))

@@ -34,9 +34,9 @@ pub fn redirect(path: &str) -> Page {
 }
 
 /// Parts a refusal, which goes back onto its form, from a failure.
-pub fn refusal<T>(result: accounts::Result<T>) -> Result<Result<T, String>, Halt> {
+pub fn refusal<T>(result: accounts::error::Result<T>) -> Result<Result<T, String>, Halt> {
     match result {
-        Err(accounts::Error::Refused(sentence)) => Ok(Err(sentence)),
+        Err(accounts::error::Error::Refused(sentence)) => Ok(Err(sentence)),
         result => Ok(Ok(result?)),
     }
 }
@@ -49,11 +49,11 @@ impl Halt {
     }
 }
 
-impl From<accounts::Error> for Halt {
-    fn from(error: accounts::Error) -> Self {
+impl From<accounts::error::Error> for Halt {
+    fn from(error: accounts::error::Error) -> Self {
         match error {
-            accounts::Error::Refused(sentence) => Self::Notice(StatusCode::FORBIDDEN, sentence),
-            accounts::Error::Failed(_) => Self::unavailable(error),
+            accounts::error::Error::Refused(sentence) => Self::Notice(StatusCode::FORBIDDEN, sentence),
+            accounts::error::Error::Failed(_) => Self::unavailable(error),
         }
     }
 }

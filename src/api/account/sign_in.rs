@@ -12,8 +12,9 @@ use serde::Deserialize;
 use tower_sessions::Session;
 
 use super::{
-    Site, guard,
+    guard,
     page::{Halt, Page, redirect, refusal, render},
+    site::Site,
 };
 use crate::{
     accounts::owners::{MIN_PASSWORD_CHARS, Owner},

@@ -26,7 +26,8 @@ use crate::{
 const NAME: &str = "memcached";
 /// A value of this size fits memcached's default item limit, whatever the key.
 pub const ITEM_BYTES: usize = 1_048_517 - 250;
-/// Larger values are written on a connection of their own, so that they hold up no lease.
+/// Larger values are written, and read when they are known to be large, on a connection of their own, so that they
+/// hold up no lease.
 const BULK_BYTES: usize = 64 * 1024;
 
 #[derive(Clone)]
@@ -111,9 +112,11 @@ impl Memcached {
             _ => self.ring.server_for(commands[range.start].key().as_str(), is_alive),
         };
         let server = &self.servers[index.ok_or(Unavailable(NAME))?];
-        let is_bulk = commands[range.clone()]
-            .iter()
-            .any(|command| matches!(command, Command::Put { value, .. } if value.len() > BULK_BYTES));
+        let is_bulk = commands[range.clone()].iter().any(|command| match command {
+            Command::Put { value, .. } => value.len() > BULK_BYTES,
+            Command::Peek(_, up_to) => *up_to > ITEM_BYTES,
+            _ => false,
+        });
         let (replies, replied) = oneshot::channel();
         let _ = if is_bulk { &server.bulk } else { &server.small }.send(Batch {
             commands: commands.clone(),

@@ -32,37 +32,58 @@ impl RabbitQueue {
         }
     }
 
+    /// The lanes have a channel of their own, since LavinMQ applies a prefetch to the consumers that a channel has already.
     async fn consume_all(&self, consumer: Consumer<'_>) -> Result<Infallible> {
         topology::declare(&self.0.consuming, &self.0.names).await?;
-        let channel = Closing(self.0.consuming.channel().await?);
+        let lanes = self.subscribe((0..LANES).map(QueueId::Lane).collect(), consumer.prefetch.each_lane).await?;
+        let requests = self.subscribe(vec![QueueId::Requests], consumer.prefetch.requests).await?;
+        (consumer.on_ready)();
+        tokio::select! {
+            failed = self.serve(&consumer, lanes) => failed,
+            failed = self.serve(&consumer, requests) => failed,
+        }
+    }
+
+    async fn subscribe(
+        &self,
+        ids: Vec<QueueId>,
+        prefetch: usize,
+    ) -> Result<(Closing, Vec<(QueueId, lapin::Consumer)>)> {
+        let (channel, mut consumers) = (Closing(self.0.consuming.channel().await?), Vec::new());
+        // It applies to each consumer. RabbitMQ 4 has no limit over a whole channel.
+        channel.0.basic_qos(prefetch.try_into()?, BasicQosOptions::default()).await?;
+        for id in ids {
+            let (name, options) = (self.queue_name(id).into(), BasicConsumeOptions::default());
+            consumers.push((id, channel.0.basic_consume(name, "".into(), options, FieldTable::default()).await?));
+        }
+        Ok((channel, consumers))
+    }
+
+    async fn serve(
+        &self,
+        consumer: &Consumer<'_>,
+        (channel, consumers): (Closing, Vec<(QueueId, lapin::Consumer)>),
+    ) -> Result<Infallible> {
         let acks = Acks::new(channel.0.clone());
         tokio::select! {
             biased;
             never = acks.send() => Ok(never),
-            failed = self.deliver(consumer, &channel.0, &acks) => failed,
+            failed = self.deliver(consumer, &channel.0, consumers, &acks) => failed,
         }
     }
 
-    async fn deliver(&self, consumer: Consumer<'_>, channel: &lapin::Channel, acks: &Arc<Acks>) -> Result<Infallible> {
-        let (mut streams, mut tags) = (Vec::new(), Vec::new());
-        for id in (0..LANES).map(QueueId::Lane).chain([QueueId::Requests]) {
-            let prefetch =
-                if id == QueueId::Requests { consumer.prefetch.requests } else { consumer.prefetch.each_lane };
-            // It applies to each consumer made after it. RabbitMQ 4 has no limit over a whole channel.
-            channel.basic_qos(prefetch.try_into()?, BasicQosOptions::default()).await?;
-            let deliveries = channel
-                .basic_consume(
-                    self.queue_name(id).into(),
-                    "".into(),
-                    BasicConsumeOptions::default(),
-                    FieldTable::default(),
-                )
-                .await?;
-            tags.push(deliveries.tag());
-            streams.push(deliveries.map(Some).chain(stream::iter([None])).map(move |next| (id, next)));
-        }
-        (consumer.on_ready)();
-        let mut deliveries = stream::select_all(streams);
+    async fn deliver(
+        &self,
+        consumer: &Consumer<'_>,
+        channel: &lapin::Channel,
+        consumers: Vec<(QueueId, lapin::Consumer)>,
+        acks: &Arc<Acks>,
+    ) -> Result<Infallible> {
+        let tags: Vec<_> = consumers.iter().map(|(_, deliveries)| deliveries.tag()).collect();
+        let with_end = |(id, deliveries): (_, lapin::Consumer)| {
+            deliveries.map(Some).chain(stream::iter([None])).map(move |next| (id, next))
+        };
+        let mut deliveries = stream::select_all(consumers.into_iter().map(with_end));
         let delivering = async {
             while let Some((id, next)) = deliveries.next().await {
                 let delivery =

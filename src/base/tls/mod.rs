@@ -44,10 +44,18 @@ pub fn client_config() -> Result<ClientConfig> {
     Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
 }
 
-/// Follows no redirect and ignores proxy variables, since either would get round the address guard.
 pub fn http_client() -> Result<reqwest::ClientBuilder> {
+    client_offering(&["h2", "http/1.1"])
+}
+
+pub fn http1_client() -> Result<reqwest::ClientBuilder> {
+    client_offering(&["http/1.1"])
+}
+
+/// Follows no redirect and ignores proxy variables, since either would get round the address guard.
+fn client_offering(protocols: &[&str]) -> Result<reqwest::ClientBuilder> {
     let mut tls = client_config()?;
-    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    tls.alpn_protocols = protocols.iter().map(|name| name.as_bytes().into()).collect();
     tls.resumption = Resumption::store(tickets::TICKETS.clone());
     Ok(reqwest::Client::builder()
         .tls_backend_preconfigured(tls)

@@ -16,10 +16,12 @@ use crate::{
         queue::{Backlog, Consumer, Message, Queue, QueueId},
         store::{Command, Reply, Store, StoreClient, Unavailable},
     },
-    fetch::{Answer, Call, CallError, Web},
+    fetch::call::{Answer, Call, CallError, Web},
     hint::outlet::Outlet,
     ops::health::Health,
+    policy::admission::most_calls,
     protocol::event::Event,
+    resources::ledger::Ledger,
     worker::{Edges, Settings, Worker},
 };
 
@@ -47,6 +49,7 @@ impl Machine {
             Arc::new(Wires { world: world.clone(), machine, stopped_until: watch::Sender::new(Instant::now()) });
         let settings = Settings {
             concurrency,
+            calls: most_calls(concurrency),
             timeout: Duration::from_secs(60),
             drain: Duration::ZERO,
             host_rules: HashMap::new(),
@@ -58,6 +61,7 @@ impl Machine {
             web: wires.clone(),
             own_hints: wires.clone(),
             hosted_hints: wires.clone(),
+            ledger: Ledger::new(128 << 20),
         };
         let worker = Worker::new(format!("worker-{machine}"), settings, edges);
         Self { wires, running: tokio::spawn(worker.run(std::future::pending())) }

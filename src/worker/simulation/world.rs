@@ -82,7 +82,7 @@ impl World {
         let index: usize = channel.to_string().parse().unwrap();
         let (asked, _) = self.ledger.lock().requests[index];
         let digest = Digest::of_request(AppId::OWN, &support::request(&json!({"url": address(asked.url)})));
-        let item = self.store.get_many([self.store.names.record(digest)]).await.unwrap().remove(0);
+        let item = self.store.peek_many([self.store.names.record(digest)], usize::MAX).await.unwrap().remove(0);
         let is_there =
             item.and_then(|item| Record::decode(&item.value)).is_some_and(|record| record.body == address(asked.url));
         let mut ledger = self.ledger.lock();
