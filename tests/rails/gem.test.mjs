@@ -1,7 +1,7 @@
 // Runs the gem's Minitest suites. Each has a process of its own, since one must have no Rails and several have an app each.
 import { test } from 'node:test'
 import { deployment } from '../support/deployment.mjs'
-import { hang, webService } from '../support/service.mjs'
+import { hang, slowly, webService } from '../support/service.mjs'
 import { minitest } from './support.mjs'
 
 // What test/daemon expects to find at TEST_SERVICE.
@@ -15,6 +15,8 @@ function serviceFor(t, site) {
       '/no-store': () => ({ json, headers: { 'cache-control': 'no-store' } }),
       '/latin': () => ({ body: Buffer.from('Köln', 'latin1'), headers: { 'content-type': 'text/plain; charset=ISO-8859-1' } }),
       '/large': () => '0123456789'.repeat(200_000),
+      '/slow': () => slowly(1, { json }),
+      '/called': () => String(counts.has(url.replace('/called', '/slow'))),
       '/hang': hang,
       '/hinted': () => String(site.hints.has(url.split('?')[1])),
     }

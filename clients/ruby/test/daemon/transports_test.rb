@@ -62,6 +62,36 @@ module TransportPromises
     assert_equal 2, Sidefetch.get(target, wait: 20).json["calls"]
   end
 
+  def test_forget_wins_over_a_fetch_that_is_running
+    Sidefetch.get(target = url("slow"), ttl: 3600)
+    eventually("the call") { Net::HTTP.get(URI(target.sub("/slow", "/called"))) == "true" }
+
+    assert Sidefetch.forget(target)
+    assert_equal 2, Sidefetch.get(target, ttl: 3600, wait: 20).json["calls"]
+  end
+
+  def test_a_hit_with_a_longer_ttl_lengthens_the_life_of_its_record
+    Sidefetch.get(target = url, wait: 20)
+    key = "#{Sidefetch.config.namespace}:v1:response:#{Sidefetch::Request.new(target).digest}"
+    store = Dalli::Client.new(Sidefetch.config.memcache_servers)
+
+    assert_predicate Sidefetch.get(target, ttl: 3600), :ready?
+    eventually("a longer life") do
+      Sidefetch::Record.parse(store.get(key)).then { _1["keep_until"] >= _1["fetched_at"] + 3_600_000 }
+    end
+    assert_equal 1, Sidefetch.get(target, ttl: 3600).json["calls"]
+  end
+
+  def test_a_clock_that_is_2_s_off_leaves_nothing_pending
+    script = <<~RUBY
+      Sidefetch::Clock.singleton_class.prepend(Module.new { def unix_ms = super + Integer(ARGV[1]) })
+      Sidefetch.configure { _1.transport, _1.read_timeout, _1.logger = #{transport.inspect}, 5, Logger.new(nil) }
+      exit Sidefetch.get(ARGV[0], wait: 9).ready?
+    RUBY
+
+    %w[2000 -2000].each { |skew| assert ruby(script, url("no-store"), skew), skew }
+  end
+
   def test_a_pasted_url_is_the_same_request_as_a_clean_one
     Sidefetch.get(target = url, wait: 20)
 
@@ -130,9 +160,8 @@ module TransportPromises
   def test_a_process_that_exits_at_once_still_publishes
     script = "Sidefetch.config.transport = #{transport.inspect}; Sidefetch.get(ARGV[0], channel: ARGV[1])"
     channel = Sidefetch::Channel.generate
-    lib = File.expand_path("../../lib", __dir__)
 
-    assert system(RbConfig.ruby, "-I", lib, "-rsidefetch", "-e", script, url, channel)
+    assert ruby(script, url, channel)
     eventually("the hint") { hinted?(channel) }
   end
 
@@ -144,6 +173,10 @@ module TransportPromises
   end
 
   private
+
+  def ruby(script, *arguments)
+    system(RbConfig.ruby, "-I", File.expand_path("../../lib", __dir__), "-rsidefetch", "-e", script, "--", *arguments)
+  end
 
   def url(kind = "echo") = "#{ENV.fetch('TEST_SERVICE')}/#{kind}?#{SecureRandom.hex}"
 
