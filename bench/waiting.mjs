@@ -9,6 +9,7 @@ import { smallApp } from '../tests/rails/small-app.mjs'
 import { tokensIn } from '../tests/rails/support.mjs'
 import { slowly, webService } from '../tests/support/service.mjs'
 import { pace, times } from '../tests/support/wait.mjs'
+import { cpuMeter } from './support/usage.mjs'
 
 const PAGES = Number(process.argv[2] ?? 2000)
 const URLS = Number(process.argv[3] ?? PAGES)
@@ -76,11 +77,11 @@ function row(name, samples) {
 
 await request(visitors, { path: app.hole('http://127.0.0.1:1/').slice(app.url.length) })
 const idle = await probe(sleep(3000))
-const began = performance.now()
+const [began, cpu] = [performance.now(), cpuMeter([app])]
 const busy = await probe(pace(times(PAGES, (number) => number), ARRIVAL_SECONDS, visit))
 console.log(`${os.availableParallelism()} cores of ${os.cpus()[0].model}
 
-${counts.filled} of ${PAGES} pages filled in ${((performance.now() - began) / 1000).toFixed(0)} s, ${counts.byHint} on a hint. ${counts.most} waited at once. The service got ${service.calls.length} calls.
+${counts.filled} of ${PAGES} pages filled in ${((performance.now() - began) / 1000).toFixed(0)} s, ${counts.byHint} on a hint. ${counts.most} waited at once. The service got ${service.calls.length} calls. Puma took ${(cpu() / 1e6).toFixed(1)} s of CPU.
 
 | A page with no hole | Requests | Median | p99 |
 |---|--:|--:|--:|

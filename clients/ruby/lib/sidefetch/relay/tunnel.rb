@@ -43,8 +43,10 @@ module Sidefetch
         @gateway.close_write unless @upgraded
       end
 
-      # A write to one of Puma's TLS sockets would block.
-      def pass(bytes, to) = to.to_io.wait_writable(0) && to.write_nonblock(bytes) == bytes.bytesize
+      def pass(bytes, to) = (to.is_a?(IO) || room_in?(to.to_io)) && to.write_nonblock(bytes) == bytes.bytesize
+
+      # A write to one of Puma's TLS sockets would block. Ruby can miss one look, if it switches threads just then.
+      def room_in?(socket) = 3.times.any? { socket.wait_writable(0) }
     end
   end
 end
