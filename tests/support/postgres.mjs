@@ -2,7 +2,7 @@
 import fs from 'node:fs'
 import os from 'node:os'
 import path from 'node:path'
-import { freePort } from './ports.mjs'
+import { freePort, listening } from './ports.mjs'
 import { run, start } from './processes.mjs'
 
 const DEBIAN = '/usr/lib/postgresql'
@@ -21,7 +21,7 @@ function program(name) {
 }
 
 /**
- * Starts PostgreSQL: `{ port, password, createDatabase(), stop(), start() }`. Its data outlives `stop`.
+ * Starts PostgreSQL: `{ port, password, createDatabase(), behindPgBouncer(), stop(), start() }`. Its data outlives `stop`.
  * A database is `{ url, sql(text) }`.
  */
 export async function postgres() {
@@ -54,6 +54,16 @@ export async function postgres() {
     },
     /** Ends every session, and gives back the shared memory that SIGKILL would leave behind. */
     stop: () => child.kill('SIGINT'),
+    /** Puts PgBouncer, pooling by transaction, in front of a database for the test `t`. Gives the URL to use in its place. */
+    async behindPgBouncer(t, url) {
+      const pooled = Object.assign(new URL(url), { port: await freePort() })
+      const settings = `listen_addr = 127.0.0.1\nlisten_port = ${pooled.port}\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\nserver_round_robin = 1`
+      fs.writeFileSync(`${home}/pgbouncer.ini`, `[databases]\n* = host=127.0.0.1 port=${port} user=${USER} password=${PASSWORD}\n[pgbouncer]\n${settings}\n`)
+      const bouncer = start([...asOwner, 'pgbouncer', 'pgbouncer.ini'], { ...options, env: { PATH: `${process.env.PATH}:/usr/sbin` } })
+      t.after(() => bouncer.kill())
+      await bouncer.until('PgBouncer listens', () => listening(pooled.port))
+      return pooled.href
+    },
     async createDatabase() {
       const name = `test${++databases}`
       await sql('postgres', `CREATE DATABASE ${name}`)

@@ -1,29 +1,11 @@
 import assert from 'node:assert/strict'
-import { once } from 'node:events'
-import net from 'node:net'
 import { test } from 'node:test'
 import zlib from 'node:zlib'
 import { certificates } from '../support/certificates.mjs'
 import { describeInBothModes } from '../support/modes.mjs'
+import { ok, rawService } from '../support/raw-service.mjs'
 import { gate, webService } from '../support/service.mjs'
 import { times, until } from '../support/wait.mjs'
-
-const ok = (body, more = '') => `HTTP/1.1 200 OK\r\n${more}content-length: ${body.length}\r\n\r\n${body}`
-
-/** A service that writes its own bytes. `answer(path, socket)` is called for each request. */
-async function rawService(t, answer) {
-  const sockets = []
-  const server = net.createServer((socket) => {
-    sockets.push(socket)
-    socket.on('error', () => {}).on('data', (request) => answer(String(request).split(' ')[1], socket))
-  })
-  await once(server.listen(0, '127.0.0.1'), 'listening')
-  t.after(() => {
-    server.close()
-    for (const socket of sockets) socket.destroy()
-  })
-  return { sockets, url: (path) => `http://127.0.0.1:${server.address().port}${path}` }
-}
 
 describeInBothModes('HTTP/1.1 connections', (deploy) => {
   test('one connection carries calls of every kind, one after another', async (t) => {

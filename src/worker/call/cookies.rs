@@ -33,6 +33,8 @@ impl Cookies {
             |pair: &&str| !pair.is_empty() && !set.iter().any(|(name, _)| pair.split('=').next() == Some(name));
         let kept = own.split(';').map(str::trim).filter(is_kept).map(String::from);
         let pairs: Vec<_> = kept.chain(set.iter().map(|(name, value)| format!("{name}={value}"))).collect();
-        headers.extend(HeaderValue::try_from(pairs.join("; ")).ok().map(|value| (header::COOKIE, value)));
+        if let Ok(value) = HeaderValue::try_from(pairs.join("; ")) {
+            headers.insert(header::COOKIE, value);
+        }
     }
 }
