@@ -11,6 +11,8 @@ COPY --from=build /build/target/release/sidefetch /usr/local/bin/
 WORKDIR /app
 # The brackets make sidefetch.toml optional.
 COPY LICENSE sidefetch.tom[l] ./
+# For SIDEFETCH_DATA. A new volume that is mounted here takes this owner.
+RUN install -d -o 65534 -g 65534 -m 700 /data
 # A number, so that Kubernetes can tell that it is not root.
 USER 65534:65534
 ENV PORT=6001

@@ -2,9 +2,9 @@
 import net from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Broker } from '../../tests/support/broker.mjs'
-import { freePort, listening } from '../../tests/support/ports.mjs'
-import { scratchDir, start } from '../../tests/support/processes.mjs'
+import { launch } from '../../tests/support/binary.mjs'
 import { rabbitmq } from '../../tests/support/rabbitmq.mjs'
+import { redis } from '../../tests/support/redis.mjs'
 
 function shared(create) {
   let created
@@ -28,10 +28,35 @@ export const rabbitQueue = shared(async () => {
   }
 })
 
+/** Sidefetch's queue and store on Redis. Requests go in through a gateway, which is not measured. */
+export const redisQueue = shared(async () => {
+  const server = await redis()
+  const env = { SIDEFETCH_REDIS_URL: server.url, SIDEFETCH_STORE_SIZE: '2GiB', SIDEFETCH_QUEUE_LIMIT: 1_000_000 }
+  const secret = 'the-secret-of-the-doorway'
+  const gateway = await launch(['gateway'], { ...env, SIDEFETCH_SECRET: secret })
+  await gateway.ready()
+  const unsent = []
+  let sending = Promise.resolve()
+  async function send() {
+    const call = { method: 'POST', headers: { authorization: `Bearer ${secret}` }, body: JSON.stringify(unsent.splice(0, 100)) }
+    const response = await fetch(`${gateway.url}/v1/fetch`, call)
+    const text = await response.text()
+    if (response.status !== 202) throw new Error(`POST /v1/fetch gave ${response.status} ${text.slice(0, 200)}`)
+  }
+  return {
+    pid: server.process.pid,
+    env,
+    publish(message) {
+      if (unsent.push(message) % 100 === 1) sending = sending.then(send)
+    },
+    flush: () => sending,
+    clear: () => server.command('FLUSHALL'),
+    isConsumed: async () => (await server.command('ZCARD', 'sidefetch:queue:consumers')) > 0,
+  }
+})
+
 export const sidekiqQueue = shared(async () => {
-  const port = await freePort()
-  const server = start(['redis-server', '--bind', '127.0.0.1', '--port', port, '--save', ''], { cwd: scratchDir('redis') })
-  await server.until('Redis listens', () => listening(port))
+  const { port, process: server } = await redis()
   const socket = net.connect({ port, host: '127.0.0.1', noDelay: true }).resume()
   const send = (...words) => socket.write(`*${words.length}\r\n${words.map((word) => `$${word.length}\r\n${word}\r\n`).join('')}`)
   const job = ({ url, channel }) => ({ class: 'FetchJob', args: [url, channel], jid: channel, queue: 'default', retry: false })

@@ -28,6 +28,7 @@ export const CASES = {
   'api-hits': sized('POST /v1/fetch, 100 stored requests a call', 10_000, api, { each: 100, hits: true }),
   'api-misses': sized('POST /v1/fetch, 100 new requests a call', 5000, api, { each: 100, hits: false }),
   embedded: sized('sidefetch serve with no servers, asked for 100 new requests a call with ?wait=', 3000, embedded),
+  'data-file': sized('as embedded, with SIDEFETCH_DATA', 6000, embedded, { onFile: true }),
   'long-polls': sized('long polls, all held at once and then hinted', 1000, longPolls),
   burst: { about: '5,000 requests for one host that takes 1 s, at a concurrency of 1,000', run: burst },
   overload: { about: '1.5 times capacity for one host that takes about 1 s, from callers who wait 2 s', run: overload },

@@ -2,6 +2,7 @@
 import http from 'node:http'
 import { json } from 'node:stream/consumers'
 import { Pool } from 'undici'
+import { scratchDir } from '../../tests/support/processes.mjs'
 import { times, until } from '../../tests/support/wait.mjs'
 import { batches, requests } from '../support/load.mjs'
 import { rabbitQueue } from '../support/queues.mjs'
@@ -63,7 +64,8 @@ export async function api(stage, size, { each, hits }) {
   return { ...figures, ...tally(Math.min(size - figures.lost, queued), size) }
 }
 
-export async function embedded(stage, size) {
+export async function embedded(stage, size, { onFile } = {}) {
+  if (onFile) stage.env.SIDEFETCH_DATA = `${scratchDir('data')}/sidefetch.data`
   await stage.addWeb()
   const server = await stage.addSidefetch('serve')
   const figures = await callApi(stage, server, loadFor(stage, size), { each: 100, callers: 5, query: '?wait=20', state: 'ready' })

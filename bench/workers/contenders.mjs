@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process'
 import path from 'node:path'
 import { scratchDir } from '../../tests/support/processes.mjs'
-import { rabbitQueue, sidekiqQueue } from '../support/queues.mjs'
+import { rabbitQueue, redisQueue, sidekiqQueue } from '../support/queues.mjs'
 
 const source = (file) => path.join(import.meta.dirname, '../peers', file)
 const peer = (command, queue = rabbitQueue) => ({ queue, start: (stage) => stage.addPeer(command) })
@@ -15,7 +15,10 @@ function buildGo() {
   return binary
 }
 
-export const sidefetch = { queue: rabbitQueue, start: (stage) => stage.addSidefetch('worker') }
+const start = (stage) => stage.addSidefetch('worker')
+
+/** Sidefetch's worker on each back end. The peers are compared with the first that is run. */
+export const BACKENDS = { rabbit: { queue: rabbitQueue, start }, redis: { queue: redisQueue, start, isItsOwnStore: true } }
 
 /** Functions, so that only the peers that were asked for need to be installed. */
 export const PEERS = {

@@ -28,7 +28,7 @@ async function besideBulkyBodies(stage, load, { rate, bulkyRate }) {
 export async function measure(stage, contender, workload, scaled) {
   const { concurrency, backlog, paced, rate, path, hung = 0, hungHosts = 0 } = workload
   await stage.addQueue(contender.queue)
-  await Promise.all([stage.addMemcached(), stage.addWeb(), stage.addPusher()])
+  await Promise.all([contender.isItsOwnStore || stage.addMemcached(), stage.addWeb(), stage.addPusher()])
   stage.env.SIDEFETCH_CONCURRENCY = concurrency
   await contender.start(stage)
   await warmUp(stage, paced ? scaled(PACED_WARM_UP) : 1)

@@ -1,22 +1,39 @@
 //! The one place where the settings become a queue, a store and a bus.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
+use anyhow::{Context, Result};
 use lapin::uri::AMQPUri;
 
 use super::{
     bus::Bus,
-    embedded::{bus::LocalBus, queue::MemoryQueue, store::MemoryStore},
+    embedded::{
+        bus::LocalBus,
+        file::{store::FileStore, writer::DataFile},
+        queue::MemoryQueue,
+        store::MemoryStore,
+    },
     memcached::{self, store::Memcached},
     queue::Queue,
     rabbit::{bus::RabbitBus, client::Amqp, queue::RabbitQueue},
+    redis::{self, bus::RedisBus, link::Redis, queue::RedisQueue, store::RedisStore},
     store::{Store, StoreClient},
 };
 use crate::protocol::key::Namespace;
 
 pub enum Choice {
-    Embedded { queue_limit: usize, store_size: usize },
+    Memory,
+    File(PathBuf),
+    Redis(redis::settings::Settings),
+    RabbitAndRedis(AMQPUri, redis::settings::Settings),
     RabbitAndMemcached(AMQPUri, memcached::store::Settings),
+}
+
+/// RabbitMQ and memcached keep bounds of their own.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub queue_limit: usize,
+    pub store_size: usize,
 }
 
 #[derive(Clone)]
@@ -30,23 +47,38 @@ pub struct Backend {
 
 impl Choice {
     pub fn is_shared(&self) -> bool {
-        !matches!(self, Self::Embedded { .. })
+        !matches!(self, Self::Memory | Self::File(_))
     }
 
-    /// Servers need not be up yet: each part connects, and reconnects, by itself.
-    pub fn open(self, names: &Namespace) -> Backend {
+    /// Servers need not be up yet: each part connects, and reconnects, by itself. A data file that is in use is waited for.
+    pub async fn open(self, names: &Namespace, Limits { queue_limit, store_size }: Limits) -> Result<Backend> {
         let is_shared = self.is_shared();
-        let (queue, store, bus): (Arc<dyn Queue>, Arc<dyn Store>, Arc<dyn Bus>) = match self {
-            Self::Embedded { queue_limit, store_size } => (
-                Arc::new(MemoryQueue::new(queue_limit)),
-                Arc::new(MemoryStore::new(store_size)),
-                Arc::new(LocalBus::default()),
-            ),
-            Self::RabbitAndMemcached(uri, memcached) => {
-                let amqp = Arc::new(Amqp::new(&uri, names.clone()));
-                (Arc::new(RabbitQueue(amqp.clone())), Memcached::start(memcached), Arc::new(RabbitBus(amqp)))
-            }
+        let redis = async |settings| Redis::start(&settings, names).await.context("SIDEFETCH_REDIS_URL");
+        let rabbit = |uri, store| -> Parts {
+            let amqp = Arc::new(Amqp::new(&uri, names.clone()));
+            (Arc::new(RabbitQueue(amqp.clone())), store, Arc::new(RabbitBus(amqp)))
         };
-        Backend { queue, store: StoreClient { names: names.clone(), backend: store }, bus, is_shared }
+        let embedded = |queue: MemoryQueue, store| -> Parts { (Arc::new(queue), store, Arc::new(LocalBus::default())) };
+        let (queue, store, bus): Parts = match self {
+            Self::Memory => embedded(MemoryQueue::new(queue_limit), Arc::new(MemoryStore::new(store_size))),
+            Self::File(path) => {
+                let opened = DataFile::open(&path, store_size).await;
+                let (file, requests) = opened.with_context(|| format!("SIDEFETCH_DATA: {}", path.display()))?;
+                let queue = MemoryQueue::kept_in(file.clone(), requests, queue_limit);
+                embedded(queue, Arc::new(FileStore::new(file, store_size)))
+            }
+            Self::Redis(settings) => {
+                let redis = redis(settings).await?;
+                let queue = RedisQueue::start(redis.clone(), queue_limit);
+                (Arc::new(queue), Arc::new(RedisStore::start(redis.clone(), store_size)), Arc::new(RedisBus(redis)))
+            }
+            Self::RabbitAndRedis(uri, settings) => {
+                rabbit(uri, Arc::new(RedisStore::start(redis(settings).await?, store_size)))
+            }
+            Self::RabbitAndMemcached(uri, memcached) => rabbit(uri, Memcached::start(memcached)),
+        };
+        Ok(Backend { queue, store: StoreClient { names: names.clone(), backend: store }, bus, is_shared })
     }
 }
+
+type Parts = (Arc<dyn Queue>, Arc<dyn Store>, Arc<dyn Bus>);

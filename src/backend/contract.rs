@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     bus::Topic,
-    choice::{Backend, Choice},
+    choice::{Backend, Choice, Limits},
     queue::{Consumer, Delivery, Message, QueueId},
     store::{Command, Reply, Version},
 };
@@ -20,26 +20,81 @@ use crate::{
     policy::admission::Prefetch,
     protocol::{
         app::{AppId, Grant},
-        key::{Digest, Namespace},
+        key::{Digest, Key, Namespace},
     },
 };
 
+const LIMITS: Limits = Limits { queue_limit: 10, store_size: 4 << 20 };
+
+fn variable<T: std::str::FromStr<Err: std::fmt::Debug>>(name: &str) -> T {
+    std::env::var(name).unwrap().parse().unwrap()
+}
+
 #[tokio::test]
-async fn the_embedded_back_end_keeps_the_contract() {
-    keeps_the_contract(Choice::Embedded { queue_limit: 100, store_size: 4 << 20 }).await;
+async fn memory_keeps_the_contract() {
+    keeps_the_contract(Choice::Memory).await;
+}
+
+#[tokio::test]
+async fn the_data_file_keeps_the_contract() {
+    let path = std::env::temp_dir().join(format!("sidefetch-contract-{}", fastrand::u64(..)));
+    keeps_the_contract(Choice::File(path.clone())).await;
+    std::fs::remove_file(path).unwrap();
+}
+
+#[tokio::test]
+async fn the_data_file_keeps_requests_records_and_counts_of_crashes_but_no_lease() {
+    let path = std::env::temp_dir().join(format!("sidefetch-contract-{}", fastrand::u64(..)));
+    let names = Namespace::new("kept").unwrap();
+    let keys = ["response", "starts", "pause", "flight"].map(|kind| names.key(kind, Digest::of_text("a")));
+    let before = Choice::File(path.clone()).open(&names, LIMITS).await.unwrap();
+    before.store.insist(keys.clone().map(|key| lasting(key, "a".into()))).await;
+    let message = Message { body: "request".into(), first_seen: Some(1), ..Message::default() };
+    before.queue.publish(QueueId::Lane(2), &message).await.unwrap();
+    before.queue.close().await;
+
+    let after = Choice::File(path.clone()).open(&names, LIMITS).await.unwrap();
+    assert_eq!(
+        after.store.insist(keys.map(Command::Get)).await.map(|reply| reply.item().is_some()),
+        [true, true, true, false]
+    );
+    consuming(&after, async |deliveries| {
+        let (from, Delivery { message: kept, .. }) = &deliveries.recv().await.unwrap();
+        assert_eq!(
+            (*from, &kept.body, kept.first_seen, kept.redelivered),
+            (QueueId::Lane(2), &message.body, Some(1), true)
+        );
+    })
+    .await;
+    after.queue.close().await;
+    std::fs::remove_file(path).unwrap();
 }
 
 #[tokio::test]
 #[ignore = "needs servers, which tests/backends starts"]
 async fn rabbitmq_and_memcached_keep_the_contract() {
-    let variable = |name| std::env::var(name).unwrap();
-    let servers = vec![variable("MEMCACHE_SERVERS").parse().unwrap()];
-    let memcached = super::memcached::store::Settings { servers, login: None, tls: None };
-    keeps_the_contract(Choice::RabbitAndMemcached(variable("AMQP_URL").parse().unwrap(), memcached)).await;
+    let memcached =
+        super::memcached::store::Settings { servers: vec![variable("MEMCACHE_SERVERS")], login: None, tls: None };
+    keeps_the_contract(Choice::RabbitAndMemcached(variable("AMQP_URL"), memcached)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs servers, which tests/backends starts"]
+async fn redis_keeps_the_contract() {
+    keeps_the_contract(Choice::Redis(variable("SIDEFETCH_REDIS_URL"))).await;
+}
+
+#[tokio::test]
+#[ignore = "needs servers, which tests/backends starts"]
+async fn rabbitmq_and_redis_keep_the_contract() {
+    keeps_the_contract(Choice::RabbitAndRedis(variable("AMQP_URL"), variable("SIDEFETCH_REDIS_URL"))).await;
 }
 
 async fn keeps_the_contract(choice: Choice) {
-    let backend = choice.open(&Namespace::new(&format!("contract{}", fastrand::u64(..))).unwrap());
+    let bounds_its_store = !matches!(choice, Choice::RabbitAndMemcached(..));
+    let bounds_its_queue = bounds_its_store && !matches!(choice, Choice::RabbitAndRedis(..));
+    let backend =
+        choice.open(&Namespace::new(&format!("contract{}", fastrand::u64(..))).unwrap(), LIMITS).await.unwrap();
     let checks = async {
         writes_go_only_over_the_version_named(&backend).await;
         a_large_value_is_whole_unless_it_is_peeked_at(&backend).await;
@@ -47,6 +102,12 @@ async fn keeps_the_contract(choice: Choice) {
         a_message_keeps_its_notes_and_comes_back_until_it_is_acknowledged(&backend).await;
         each_queue_has_a_prefetch_of_its_own(&backend).await;
         every_listener_hears_its_topic_and_no_other(&backend).await;
+        if bounds_its_store {
+            a_flood_of_records_takes_the_oldest_records_and_nothing_else(&backend).await;
+        }
+        if bounds_its_queue {
+            a_full_lane_refuses_its_own_shares_and_a_full_queue_everyone(&backend).await;
+        }
     };
     timeout(Duration::from_secs(60), checks).await.unwrap();
     backend.queue.close().await;
@@ -98,6 +159,47 @@ async fn an_item_goes_when_its_time_is_up(Backend { store, .. }: &Backend) {
         sleep(Duration::from_millis(20)).await;
     }
     assert!(began.elapsed() >= Duration::from_millis(490));
+}
+
+fn lasting(key: Key, value: Bytes) -> Command {
+    Command::Put { key, value, over: None, until: clock::now() + 60_000 }
+}
+
+async fn a_flood_of_records_takes_the_oldest_records_and_nothing_else(Backend { store, .. }: &Backend) {
+    let small = ["flight", "starts"].map(|kind| store.names.key(kind, Digest::of_text("flood")));
+    store.insist(small.clone().map(|key| lasting(key, "a".into()))).await;
+    let records: Vec<_> = (0..20).map(|number| store.names.record(Digest::of_text(&number.to_string()))).collect();
+    for key in &records {
+        assert_eq!(store.insist([lasting(key.clone(), vec![0; 500_000].into())]).await, [Reply::Done]);
+    }
+    let too_large = lasting(records[0].clone(), vec![0; LIMITS.store_size].into());
+    assert_eq!(store.insist([too_large]).await, [Reply::TooLarge]);
+    let kept: Vec<_> = store.peek_many(records, 0).await.unwrap().iter().map(Option::is_some).collect();
+    assert_eq!(kept, [&[false; 12][..], &[true; 8]].concat());
+    assert!(store.peek_many(small, 0).await.unwrap().iter().all(Option::is_some));
+}
+
+async fn a_full_lane_refuses_its_own_shares_and_a_full_queue_everyone(backend: &Backend) {
+    let until_room_is = async |wanted| {
+        while ["parked", "other"].map(|share| backend.queue.has_room(&|| share.into())) != wanted {
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    let message = Message { waits_for: Some("parked".into()), ..Message::default() };
+    for (to, room) in [(QueueId::Lane(0), [false, true]), (QueueId::Requests, [false, false])] {
+        for _ in 0..LIMITS.queue_limit {
+            backend.queue.publish(to, &message).await.unwrap();
+        }
+        until_room_is(room).await;
+    }
+    consuming(backend, async |deliveries| {
+        while !backend.queue.has_room(&|| "parked".into()) {
+            if let Ok(Some((_, delivery))) = timeout(Duration::from_millis(20), deliveries.recv()).await {
+                delivery.acknowledge();
+            }
+        }
+    })
+    .await;
 }
 
 /// Consumes for as long as `check` runs.

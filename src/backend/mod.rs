@@ -10,3 +10,4 @@ pub mod store;
 pub mod embedded;
 pub mod memcached;
 pub mod rabbit;
+pub mod redis;

@@ -1,6 +1,6 @@
 //! Where requests wait, and how a worker takes them.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::Result;
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     base::clock::Millis,
     ops::metrics::{Counted, METRICS},
-    policy::admission::Prefetch,
+    policy::admission::{LANES, Prefetch},
     protocol::app::{AppId, Grant},
 };
 
@@ -25,6 +25,37 @@ const GRANT: &str = "x-grant";
 pub enum QueueId {
     Requests,
     Lane(usize),
+}
+
+/// The lanes and the request queue.
+pub(super) const LINES: usize = LANES + 1;
+
+impl QueueId {
+    /// In the order of their lines.
+    pub(super) fn all() -> [Self; LINES] {
+        std::array::from_fn(|line| if line < LANES { Self::Lane(line) } else { Self::Requests })
+    }
+
+    pub(super) fn line(self) -> usize {
+        if let Self::Lane(index) = self { index } else { LANES }
+    }
+}
+
+/// When a line is full. A full request queue takes no new request, and a full lane none of a share that waits in it.
+#[derive(Clone, Copy)]
+pub(super) struct Bounds {
+    pub messages: usize,
+    pub bytes: usize,
+}
+
+impl Bounds {
+    pub(super) fn new(messages: usize) -> Self {
+        Self { messages, bytes: 16 << 20 }
+    }
+
+    pub(super) fn are_reached(&self, messages: usize, bytes: usize) -> bool {
+        messages >= self.messages || bytes >= self.bytes
+    }
 }
 
 /// A request as it was published, and what we have noted on it since.
@@ -77,6 +108,19 @@ impl Message {
             ..Self::default()
         }
     }
+
+    /// For a queue that has no headers: the notes as a line of JSON, and then the body.
+    pub(super) fn pack(&self) -> Vec<u8> {
+        let notes = serde_json::to_vec(&self.notes().collect::<BTreeMap<_, _>>()).unwrap_or_default();
+        [&notes[..], b"\n", &self.body].concat()
+    }
+
+    /// Notes that cannot be read leave no body, so that the message is rejected and not run without its grant.
+    pub(super) fn unpack(packed: Bytes) -> Self {
+        let line = super::store::first_line(&packed);
+        let Ok(notes) = serde_json::from_slice::<BTreeMap<&str, String>>(line) else { return Self::default() };
+        Self::with_notes(packed.slice(line.len()..), |name| notes.get(name).map(String::as_str))
+    }
 }
 
 /// A message that is ours until it is settled, which happens once and last.
@@ -121,6 +165,17 @@ pub struct Backlog {
     pub parked: u64,
 }
 
+impl Backlog {
+    /// From the length of each line.
+    pub(super) fn of(lengths: impl Iterator<Item = usize>) -> Self {
+        let mut backlog = Self::default();
+        for (id, length) in QueueId::all().into_iter().zip(lengths) {
+            *if id == QueueId::Requests { &mut backlog.queued } else { &mut backlog.parked } += length as u64;
+        }
+        backlog
+    }
+}
+
 /// One spell of consuming.
 pub struct Consumer<'a> {
     pub prefetch: Prefetch,
@@ -128,6 +183,12 @@ pub struct Consumer<'a> {
     pub on_delivery: &'a (dyn Fn(QueueId, Delivery) + Sync),
     /// Ends the flow of deliveries, but those already made can still be settled.
     pub stop: &'a CancellationToken,
+}
+
+impl Consumer<'_> {
+    pub(super) fn prefetch_of(&self, id: QueueId) -> usize {
+        if id == QueueId::Requests { self.prefetch.requests } else { self.prefetch.each_lane }
+    }
 }
 
 pub trait Queue: Send + Sync {
@@ -138,7 +199,10 @@ pub trait Queue: Send + Sync {
     fn publish<'a>(&'a self, to: QueueId, message: &'a Message) -> BoxFuture<'a, Result<()>>;
 
     /// Keeps the outline of a message that is not a request.
-    fn reject<'a>(&'a self, outline: &'a [u8], reason: &'a str) -> BoxFuture<'a, Result<()>>;
+    /// Where requests come only through the HTTP API, that has told its caller the reason.
+    fn reject<'a>(&'a self, _outline: &'a [u8], _reason: &'a str) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
 
     /// Whether to take a new request of this share.
     fn has_room(&self, _share: &dyn Fn() -> Arc<str>) -> bool {

@@ -11,6 +11,9 @@ use crate::{
     protocol::key::{Key, Namespace},
 };
 
+/// What a record counts for besides its value: its key, and its places in the lists that order records.
+pub(super) const ITEM_OVERHEAD: usize = 640;
+
 #[derive(Clone, Debug)]
 pub enum Command {
     Get(Key),
@@ -36,6 +39,42 @@ impl Command {
             }
         }
     }
+
+    /// The word in its key that says what is kept there.
+    pub(super) fn kind(&self) -> &str {
+        self.key().as_str().split(':').nth(2).unwrap_or_default()
+    }
+
+    /// Only records count against a store's size. The rest is small and brief, and must not be crowded out.
+    pub(super) fn is_on_record(&self) -> bool {
+        self.kind() == "response"
+    }
+
+    pub(super) fn is_read(&self) -> bool {
+        matches!(self, Self::Get(_) | Self::Peek(..))
+    }
+
+    pub(super) fn bytes_written(&self) -> usize {
+        if let Self::Put { value, .. } = self { value.len() } else { 0 }
+    }
+
+    pub(super) fn is_over(&self, item_limit: usize) -> bool {
+        self.bytes_written() > item_limit && self.is_on_record()
+    }
+
+    /// Whether it expects another version than the one that its key `holds`.
+    pub(super) fn conflicts_with(&self, holds: Option<Version>) -> bool {
+        match self {
+            Self::Put { over, .. } => *over != holds,
+            Self::Release(_, version) => Some(*version) != holds,
+            Self::Get(_) | Self::Peek(..) | Self::Delete(_) => false,
+        }
+    }
+}
+
+/// With its line break, and empty if there is none.
+pub(super) fn first_line(value: &[u8]) -> &[u8] {
+    &value[..memchr::memchr(b'\n', value).map_or(0, |newline| newline + 1)]
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -79,8 +118,7 @@ impl Item {
         if self.size <= up_to {
             return self;
         }
-        let end = memchr::memchr(b'\n', &self.value).map_or(0, |newline| newline + 1);
-        Self { value: Bytes::copy_from_slice(&self.value[..end]), ..self }
+        Self { value: Bytes::copy_from_slice(first_line(&self.value)), ..self }
     }
 
     pub fn is_whole(&self) -> bool {

@@ -1,6 +1,6 @@
 //! `sidefetch doctor`: try each configured service as a worker or gateway would.
 
-use std::{io::ErrorKind, sync::Arc, time::Duration};
+use std::{io::ErrorKind, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
 use lapin::uri::AMQPUri;
@@ -10,11 +10,15 @@ use tokio::{net::TcpStream, time::timeout};
 use super::{output::print, request::ask_gateway};
 use crate::{
     backend::{
+        choice::Choice,
+        embedded::file::open,
         memcached::{
             ring::Address,
             store::{self, ITEM_BYTES, Login, Memcached},
         },
+        queue::Queue,
         rabbit::{bus::RabbitBus, client::Amqp, topology},
+        redis::{self, bus::RedisBus, link::Redis, queue::RedisQueue, store::RedisStore},
         store::{Command, Reply, StoreClient},
     },
     base::{clock, tls},
@@ -42,12 +46,12 @@ impl Report {
 
 pub async fn run(config: &Config) -> Result<()> {
     let mut report = Report::default();
-    let mode = config.backend().map(|choice| {
-        if choice.is_shared() {
-            "RabbitMQ and memcached"
-        } else {
-            "no servers are set, so only `serve` and `demo` will run"
-        }
+    let mode = config.backend().map(|choice| match choice {
+        Choice::Memory => "no servers are set, so only `serve` and `demo` will run",
+        Choice::File(_) => "a data file, so only `serve` and `demo` will run",
+        Choice::Redis(_) => "Redis",
+        Choice::RabbitAndRedis(..) => "RabbitMQ, with Redis as the store",
+        Choice::RabbitAndMemcached(..) => "RabbitMQ and memcached",
     });
     report.check("mode", async { mode.map(String::from) }).await?;
     report
@@ -67,6 +71,15 @@ pub async fn run(config: &Config) -> Result<()> {
         for address in &settings.servers {
             report.check(&format!("memcached at {address}"), memcached_server(config, settings, address)).await?;
         }
+    }
+    if let Some(settings) = &config.redis {
+        let trying =
+            async { redis_server(config, settings).await.map_err(|cause| REDIS_URL.wrong(format!("{cause:#}"))) };
+        report.check(&settings.to_string(), trying).await?;
+    }
+    if let Some(path) = &config.data {
+        let trying = async { data_file(path).map_err(|cause| DATA.wrong(format!("{}: {cause}", path.display()))) };
+        report.check("data file", trying).await?;
     }
     if config.database.is_some() {
         report.check("accounts", accounts(config)).await?;
@@ -124,6 +137,50 @@ async fn rabbitmq(config: &Config, uri: &AMQPUri) -> Result<String> {
     Ok(format!("workers consuming: {}, requests waiting: {}", queue.consumer_count(), queue.message_count()))
 }
 
+async fn redis_server(config: &Config, settings: &redis::settings::Settings) -> Result<String> {
+    let redis = Redis::start(settings, &config.names).await?;
+    let connection = redis.check().await?;
+    let store = RedisStore::start(redis.clone(), config.limits.store_size);
+    let store = StoreClient { names: config.names.clone(), backend: Arc::new(store) };
+    let [_, Reply::Found(_), _] = store.run(write_read_delete(&store, 1)?).await? else {
+        bail!("the server did not keep an item")
+    };
+    let mut seen = vec![connection.server.clone()];
+    if config.amqp.is_none() {
+        hint(&Gateways(Arc::new(RedisBus(redis.clone())))).await?;
+        let backlog = RedisQueue::start(redis, config.limits.queue_limit).backlog().await?;
+        seen.push(format!("requests waiting: {}", backlog.queued));
+        let info = |name| connection.info.get::<String>(name).unwrap_or_default();
+        if info("maxmemory_policy").starts_with("allkeys") && info("maxmemory") != "0" {
+            seen.push(format!("but {} may evict queued requests: prefer noeviction", info("maxmemory_policy")));
+        }
+        if info("aof_enabled") == "0" {
+            seen.push("with no append-only file, so a crash of Redis loses queued requests".into());
+        }
+    }
+    Ok(seen.join(", "))
+}
+
+/// Makes no file, since one that `doctor` owned might be closed to the user who runs `serve`.
+fn data_file(path: &Path) -> Result<String> {
+    if !path.try_exists()? {
+        let folder = path.parent().filter(|folder| folder.is_dir()).context("its folder does not exist")?;
+        rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).context("this user may not write in its folder")?;
+        return Ok("not made yet, and its folder can be written".into());
+    }
+    match open::open(path) {
+        Ok(_) => Ok("whole, and not in use".into()),
+        Err(open::Error::InUse) => Ok("in use by a running process".into()),
+        Err(cause) => Err(cause.into()),
+    }
+}
+
+fn write_read_delete(store: &StoreClient, bytes: usize) -> Result<[Command; 3]> {
+    let key = store.names.key("doctor", Digest::of_text(&crate::base::secret::random_hex::<8>()?));
+    let put = Command::Put { key: key.clone(), value: vec![0; bytes].into(), over: None, until: clock::now() + 5000 };
+    Ok([put, Command::Get(key.clone()), Command::Delete(key)])
+}
+
 async fn hint(outlet: &dyn Outlet) -> Result<String> {
     outlet.send(&[Event::hint(AppId::OWN, "sidefetch-doctor".to_owned().try_into()?)]).await?;
     Ok("took a hint".into())
@@ -142,14 +199,7 @@ async fn memcached_server(config: &Config, settings: &store::Settings, address: 
         names: config.names.clone(),
         backend: Memcached::start(store::Settings { servers: vec![address.clone()], ..settings.clone() }),
     };
-    let key = store.names.key("doctor", Digest::of_text(&crate::base::secret::random_hex::<8>()?));
-    let put =
-        Command::Put { key: key.clone(), value: vec![0; ITEM_BYTES].into(), over: None, until: clock::now() + 5000 };
-    match store
-        .run([put, Command::Get(key.clone()), Command::Delete(key)])
-        .await
-        .map_err(|cause| MEMCACHE_SERVERS.wrong(cause))?
-    {
+    match store.run(write_read_delete(&store, ITEM_BYTES)?).await.map_err(|cause| MEMCACHE_SERVERS.wrong(cause))? {
         [Reply::TooLarge, ..] => {
             Err(MEMCACHE_SERVERS.wrong("the server's item limit is too small: start memcached with `-I 1m` or more"))
         }

@@ -1,6 +1,6 @@
 //! `sidefetch explain`: why is it spinning?
 
-use std::{fmt::Write, time::Duration};
+use std::{fmt::Write, sync::Arc, time::Duration};
 
 use anyhow::Result;
 
@@ -13,10 +13,11 @@ use crate::{
         memcached::store::Memcached,
         queue::Queue,
         rabbit::{client::Amqp, queue::RabbitQueue},
-        store::StoreClient,
+        redis::{link::Redis, queue::RedisQueue, store::RedisStore},
+        store::{Store, StoreClient},
     },
     base::clock::{self, Millis},
-    config::{Config, settings},
+    config::Config,
     coordination::{lease::LeaseOwner, pause},
     policy::verdict::{Verdict, judge},
     protocol::{
@@ -33,27 +34,21 @@ pub async fn run(config: &Config, arguments: &RequestArgs) -> Result<()> {
     let request = Request::parse(json.to_string().as_bytes())?;
     let digest = Digest::of_request(AppId::OWN, &request);
     let mut lines = vec![("key", config.names.record(digest).as_str().to_owned())];
-    match &config.memcached {
-        Some(memcached) => lines.extend(
-            from_store(
-                config,
-                StoreClient { names: config.names.clone(), backend: Memcached::start(memcached.clone()) },
-                &request,
-                digest,
-            )
-            .await?,
-        ),
+    let (store, queue) = servers(config).await?;
+    match store {
+        Some(backend) => lines
+            .extend(from_store(config, StoreClient { names: config.names.clone(), backend }, &request, digest).await?),
         None => {
             let head = serde_json::from_value(ask_gateway(config, "publish=false", &json).await?).ok();
             lines.extend(describe(head.as_ref()));
             lines.push((
                 "fetching",
-                "not known, since only the gateway was asked; set MEMCACHE_SERVERS to see leases".into(),
+                "not known, since only the gateway was asked; set SIDEFETCH_REDIS_URL or MEMCACHE_SERVERS to see leases".into(),
             ));
         }
     }
-    if let Some(uri) = &config.amqp {
-        let backlog = RabbitQueue(Amqp::new(uri, config.names.clone()).into()).backlog().await;
+    if let Some(queue) = queue {
+        let backlog = queue.backlog().await;
         lines.push((
             "backlog",
             backlog.map_or_else(
@@ -68,6 +63,18 @@ pub async fn run(config: &Config, arguments: &RequestArgs) -> Result<()> {
     }))
 }
 
+/// Either may be set without the other here, since nothing is fetched.
+async fn servers(config: &Config) -> Result<(Option<Arc<dyn Store>>, Option<Box<dyn Queue>>)> {
+    let rabbit =
+        config.amqp.as_ref().map(|uri| Box::new(RabbitQueue(Amqp::new(uri, config.names.clone()).into())) as _);
+    let Some(settings) = &config.redis else {
+        return Ok((config.memcached.clone().map(|settings| Memcached::start(settings) as _), rabbit));
+    };
+    let redis = Redis::start(settings, &config.names).await.map_err(|cause| config.store_setting().wrong(cause))?;
+    let queue = rabbit.unwrap_or_else(|| Box::new(RedisQueue::start(redis.clone(), config.limits.queue_limit)));
+    Ok((Some(Arc::new(RedisStore::start(redis, config.limits.store_size))), Some(queue)))
+}
+
 async fn from_store(
     config: &Config,
     store: StoreClient,
@@ -78,8 +85,7 @@ async fn from_store(
     let items = store
         .peek_many([store.names.record(digest), store.names.lease(digest), pause::key(&store, caller)], usize::MAX)
         .await;
-    let items =
-        items.map_err(|cause| settings::MEMCACHE_SERVERS.wrong(format!("{cause}; `sidefetch doctor` says why")))?;
+    let items = items.map_err(|cause| config.store_setting().wrong(format!("{cause}; `sidefetch doctor` says why")))?;
     let item = |index: usize| items.get(index).and_then(Option::as_ref);
     let (record, now) = (
         item(0).and_then(|item| Record::decode(&item.value)).filter(|record| !record.head.is_tombstone()),

@@ -26,7 +26,7 @@ use crate::config::{Config, settings};
 #[derive(Parser)]
 #[command(name = "sidefetch", version, after_help = "To see it work, with nothing else installed: sidefetch demo")]
 enum Command {
-    /// Consume RabbitMQ, fetch, store in memcached, and hint browsers
+    /// Take requests from the queue, fetch, store the answers, and hint browsers
     Worker,
     /// Serve browsers' sockets and long polls, and the HTTP API
     Gateway,

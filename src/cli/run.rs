@@ -39,11 +39,17 @@ pub async fn run(config: &Config, role: Role) -> Result<()> {
 pub async fn run_with(config: &Config, role: Role, extras: &impl Extras) -> Result<()> {
     let choice = config.backend()?;
     if !choice.is_shared() && role != Role::Serve {
-        bail!("AMQP_URL and MEMCACHE_SERVERS are not set: set both, or run `sidefetch serve`, which needs neither");
+        bail!(
+            "no servers are set: set SIDEFETCH_REDIS_URL, or AMQP_URL and MEMCACHE_SERVERS, or run `sidefetch serve`, \
+             which needs none"
+        );
     }
     let (descriptors, name) = (process::descriptors(config, role), process::process_name()?);
     let (secret, stopping) = (process::app_secret(config, role)?, process::stop_on_signal(config)?);
-    let parts = Parts::new(config, choice.open(&config.names), &descriptors, stopping.clone())?;
+    let Some(backend) = stopping.run_until_cancelled(choice.open(&config.names, config.limits)).await else {
+        return Ok(());
+    };
+    let parts = Parts::new(config, backend?, &descriptors, stopping.clone())?;
     let web = || extras.web(parts.web_settings(config, &descriptors));
     let worker = (role != Role::Gateway).then(|| parts.worker(&name, config, &descriptors, web()?)).transpose()?;
     let api = secret.clone().filter(|_| role != Role::Worker).map(|secret| parts.api(config, secret));

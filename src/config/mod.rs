@@ -5,7 +5,7 @@ mod file;
 pub mod settings;
 pub mod values;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
 use ipnet::IpNet;
@@ -17,8 +17,9 @@ use self::settings::*;
 use crate::{
     accounts::database::{Database, Location},
     backend::{
-        choice::Choice,
+        choice::{Choice, Limits},
         memcached::{self, store::Login},
+        redis,
     },
     base::tls,
     hint::pusher::Account,
@@ -31,6 +32,8 @@ pub use self::file::File;
 pub struct Config {
     pub amqp: Option<AMQPUri>,
     pub memcached: Option<memcached::store::Settings>,
+    pub redis: Option<redis::settings::Settings>,
+    pub data: Option<PathBuf>,
     pub pusher: Option<Account>,
     pub names: Namespace,
     pub listen: Option<SocketAddr>,
@@ -54,8 +57,7 @@ pub struct Config {
     pub stops_with_stdin: bool,
     pub database: Option<Location>,
     pub is_sign_up_open: bool,
-    pub queue_limit: usize,
-    pub store_size: usize,
+    pub limits: Limits,
     pub log: LevelFilter,
     pub log_as_json: bool,
 }
@@ -65,6 +67,8 @@ impl Config {
         Ok(Self {
             amqp: given.optional(AMQP_URL, values::amqp_url)?,
             memcached: memcached_settings(given)?,
+            redis: redis_settings(given)?,
+            data: given.optional(DATA, |text| std::path::absolute(text))?,
             pusher: given.optional(PUSHER_URL, str::parse)?,
             names: given.get(NAMESPACE, Namespace::new)?,
             listen: given.optional(LISTEN, values::listen)?,
@@ -87,8 +91,10 @@ impl Config {
             stops_with_stdin: given.get(STOP_WITH_STDIN, values::switch)?,
             database: given.optional(DATABASE_URL, str::parse)?,
             is_sign_up_open: given.get(SIGN_UP, values::either("open", "closed"))?,
-            queue_limit: given.get(QUEUE_LIMIT, values::count(1..=10_000_000))?,
-            store_size: given.get(STORE_SIZE, values::size)?,
+            limits: Limits {
+                queue_limit: given.get(QUEUE_LIMIT, values::count(1..=10_000_000))?,
+                store_size: given.get(STORE_SIZE, values::size)?,
+            },
             log: given.get(LOG, str::parse)?,
             log_as_json: given.get(LOG_FORMAT, values::either("json", "text"))?,
         })
@@ -103,17 +109,33 @@ impl Config {
     }
 
     pub fn backend(&self) -> Result<Choice> {
-        let (set, missing) = match (&self.amqp, &self.memcached) {
-            (Some(uri), Some(memcached)) => return Ok(Choice::RabbitAndMemcached(uri.clone(), memcached.clone())),
-            (None, None) => return Ok(Choice::Embedded { queue_limit: self.queue_limit, store_size: self.store_size }),
-            (Some(_), None) => (AMQP_URL, MEMCACHE_SERVERS),
-            (None, Some(_)) => (MEMCACHE_SERVERS, AMQP_URL),
-        };
-        bail!(
-            "{} is set but {} is not: set both, or neither to run `sidefetch serve` on its own queue and store",
-            set.name(),
-            missing.name()
-        )
+        Ok(match (self.amqp.clone(), self.memcached.clone(), self.redis.clone(), self.data.clone()) {
+            (None, None, None, None) => Choice::Memory,
+            (None, None, None, Some(path)) => Choice::File(path),
+            (None, None, Some(redis), None) => Choice::Redis(redis),
+            (Some(uri), None, Some(redis), None) => Choice::RabbitAndRedis(uri, redis),
+            (Some(uri), Some(memcached), None, None) => Choice::RabbitAndMemcached(uri, memcached),
+            (.., Some(_)) => bail!(
+                "SIDEFETCH_DATA is for `sidefetch serve` with no servers: unset it, or unset SIDEFETCH_REDIS_URL, \
+                 AMQP_URL and MEMCACHE_SERVERS"
+            ),
+            (_, Some(_), Some(_), _) => {
+                bail!("SIDEFETCH_REDIS_URL and MEMCACHE_SERVERS are both set, but there is one store: unset one")
+            }
+            (Some(_), ..) => bail!(
+                "AMQP_URL is set but MEMCACHE_SERVERS is not: set that or SIDEFETCH_REDIS_URL for a store, or unset \
+                 AMQP_URL to run `sidefetch serve` on its own queue and store"
+            ),
+            (None, ..) => bail!(
+                "MEMCACHE_SERVERS is set but AMQP_URL is not: set both, or neither to run `sidefetch serve` on its own \
+                 queue and store"
+            ),
+        })
+    }
+
+    /// The setting that names a shared store.
+    pub fn store_setting(&self) -> Setting {
+        if self.redis.is_some() { REDIS_URL } else { MEMCACHE_SERVERS }
     }
 
     pub fn gateway_address(&self) -> Result<SocketAddr> {
@@ -130,6 +152,13 @@ impl Config {
     pub fn gateway_url(&self) -> &str {
         self.url.as_ref().map_or("http://127.0.0.1:6001", |url| url.as_str().trim_end_matches('/'))
     }
+}
+
+fn redis_settings(given: &Given) -> Result<Option<redis::settings::Settings>> {
+    let mut settings = given.optional(REDIS_URL, str::parse::<redis::settings::Settings>)?;
+    let verifies = given.get(REDIS_TLS_VERIFY, values::switch)?;
+    settings.iter_mut().for_each(|settings| settings.verifies_certificate = verifies);
+    Ok(settings)
 }
 
 fn memcached_settings(given: &Given) -> Result<Option<memcached::store::Settings>> {

@@ -26,6 +26,8 @@ macro_rules! settings {
 
 settings! {
     "Services" {
+        REDIS_URL: ["SIDEFETCH_REDIS_URL"], "Redis or Valkey, as redis:// or rediss://: queue, store and hints, or only the store if AMQP_URL is set";
+        REDIS_TLS_VERIFY: ["SIDEFETCH_REDIS_TLS_VERIFY"] = "true", "Check Redis's certificate. Heroku's is self-signed, and needs false";
         AMQP_URL: ["AMQP_URL", "CLOUDAMQP_URL", "RABBITMQ_URL"], "RabbitMQ, as amqp:// or amqps://";
         MEMCACHE_SERVERS: ["MEMCACHE_SERVERS", "MEMCACHIER_SERVERS"], "memcached servers, as host:port[:weight] with commas between";
         MEMCACHE_USERNAME: ["MEMCACHE_USERNAME"], "User name for memcached's own text login";
@@ -62,9 +64,10 @@ settings! {
         DATABASE_URL: ["SIDEFETCH_DATABASE_URL"], "Serve many apps, with their accounts in this SQLite file or postgres:// database";
         SIGN_UP: ["SIDEFETCH_SIGN_UP"] = "closed", "open, or closed to all who have no invitation";
     }
-    "Embedded mode" {
-        QUEUE_LIMIT: ["SIDEFETCH_QUEUE_LIMIT"] = "10000", "Most requests waiting in the queue, and in each lane";
-        STORE_SIZE: ["SIDEFETCH_STORE_SIZE"] = "128MiB", "Memory for records";
+    "Queue and store" {
+        DATA: ["SIDEFETCH_DATA"], "With no servers set, keep the queue and records in this file and not in memory";
+        QUEUE_LIMIT: ["SIDEFETCH_QUEUE_LIMIT"] = "10000", "Most requests waiting in the queue, and in each lane, except on RabbitMQ";
+        STORE_SIZE: ["SIDEFETCH_STORE_SIZE"] = "128MiB", "Most that records may take, in memory, the data file or Redis";
     }
     "Logs" {
         LOG: ["SIDEFETCH_LOG"] = "info", "off, error, warn, info or debug";

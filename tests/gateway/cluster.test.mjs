@@ -60,8 +60,8 @@ describe('two gateways', { concurrency: true }, () => {
     const site = await deployment(t, { workers: 0, gateways: 2 })
     const allHear = await audience(t, site, 'job-17')
 
-    for (const junk of ['not JSON', '{}', '{"channel":null}', '{"channel":""}']) await site.broker.hint(junk)
-    await site.broker.hint({ channel: 'job-17' })
+    for (const junk of ['not JSON', '{}', '{"channel":null}', '{"channel":""}']) await site.hint(junk)
+    await site.hint({ channel: 'job-17' })
 
     await allHear('poll', {})
   })
@@ -99,7 +99,7 @@ describe('two gateways', { concurrency: true }, () => {
     await site.gateways[0].kill('SIGTERM')
     await site.start('gateway', { port: site.gateways[0].port })
     await until('a new subscription', () => client.connection.socket_id !== firstId && client.channel('page').subscribed, 60)
-    await site.broker.hint({ channel: 'page' })
+    await site.hint({ channel: 'page' })
 
     await until('the hint', () => events.length > 0)
     assert.deepEqual(events, [['poll', {}]])
@@ -111,7 +111,7 @@ describe('two gateways', { concurrency: true }, () => {
 
     for (const gateway of [...site.gateways, ...site.gateways]) {
       const held = pollAnswer(gateway, 'cache-page', cursor)
-      await site.broker.hint({ channel: 'cache-page' })
+      await site.hint({ channel: 'cache-page' })
       const answer = await held
       assert.equal(answer.poll, true)
       assert.notEqual(answer.cursor, cursor)
@@ -122,13 +122,13 @@ describe('two gateways', { concurrency: true }, () => {
   test('a long poll counts a recent hint only until its cursor has passed it, and is held at most 25 s', async (t) => {
     const site = await deployment(t, { workers: 0, gateways: 2 })
     const [first, second] = site.gateways
-    await site.broker.hint({ channel: 'cache-page' })
+    await site.hint({ channel: 'cache-page' })
 
     const recent = await pollAnswer(first, 'cache-page')
     const began = Date.now()
     const quiet = await pollAnswer(first, 'cache-page', recent.cursor)
     const held = Date.now() - began
-    await site.broker.hint({ channel: 'cache-page' })
+    await site.hint({ channel: 'cache-page' })
     const between = await pollAnswer(second, 'cache-page', quiet.cursor)
 
     assert.deepEqual([recent.poll, quiet.poll, between.poll], [true, false, true])
@@ -139,7 +139,7 @@ describe('two gateways', { concurrency: true }, () => {
   test('any origin may long-poll, but not with a wrong key, on a private channel or on an illegal one', async (t) => {
     const site = await deployment(t, { workers: 0, gateways: 1 })
     const [gateway] = site.gateways
-    for (const channel of ['private-page', 'cache-page']) await site.broker.hint({ channel })
+    for (const channel of ['private-page', 'cache-page']) await site.hint({ channel })
 
     const response = await longPoll(gateway, 'cache-page')
 

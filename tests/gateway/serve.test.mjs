@@ -45,7 +45,7 @@ describe('one process', { concurrency: 4 }, () => {
   })
 
   test('setting only one of RabbitMQ and memcached is an error that says so', async (t) => {
-    const site = await deployment(t, { workers: 0 })
+    const site = await deployment(t, { backend: 'rabbit', workers: 0 })
 
     for (const unset of ['AMQP_URL', 'MEMCACHE_SERVERS']) {
       const { code, stderr } = await site.cli(['serve'], { [unset]: undefined, SIDEFETCH_LISTEN: `127.0.0.1:${await freePort()}` })
@@ -54,7 +54,7 @@ describe('one process', { concurrency: 4 }, () => {
     }
   })
 
-  test('with both set, `serve` is a worker and a gateway on them', async (t) => {
+  test('with servers set, `serve` is a worker and a gateway on them', async (t) => {
     const service = await webService(t)
     const site = await deployment(t, { workers: 0, hints: 'gateway' })
     const socket = await connect(t, await site.start('serve'))

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import fs from 'node:fs'
-import { test } from 'node:test'
+import { describe, test } from 'node:test'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { deployment } from '../support/deployment.mjs'
 import { connect } from '../support/sockets.mjs'
@@ -35,14 +35,18 @@ async function measure(child) {
   return { name: child.name, wakeUps: rate('wakeUps'), percent: rate('cpuSeconds') * 100 }
 }
 
-test('once their work is done, a worker and a gateway with a socket open wake only for heartbeats', async (t) => {
-  const site = await deployment(t, { gateways: 1 })
-  await (await connect(t, site.gateways[0])).subscribe('page')
-  await assertServes(t, site)
+describe('once their work is done, a worker and a gateway with a socket open wake only for heartbeats', { concurrency: true }, () => {
+  for (const backend of ['rabbit', 'redis', 'file']) {
+    test(`on ${backend}`, async (t) => {
+      const site = await deployment(t, { backend, gateways: 1 })
+      await (await connect(t, site.gateways[0])).subscribe('page')
+      await assertServes(t, site)
 
-  for (const { name, wakeUps, percent } of await Promise.all(site.processes.map(measure))) {
-    const figures = `${name}: ${wakeUps.toFixed(1)} wake-ups a second, ${percent.toFixed(3)}% of a core`
-    t.diagnostic(figures)
-    assert.ok(wakeUps > 0 && wakeUps < MOST_WAKE_UPS_A_SECOND && percent < MOST_PERCENT_OF_A_CORE, figures)
+      for (const { name, wakeUps, percent } of await Promise.all(site.processes.map(measure))) {
+        const figures = `${name}: ${wakeUps.toFixed(1)} wake-ups a second, ${percent.toFixed(3)}% of a core`
+        t.diagnostic(figures)
+        assert.ok((wakeUps > 0 || backend === 'file') && wakeUps < MOST_WAKE_UPS_A_SECOND && percent < MOST_PERCENT_OF_A_CORE, figures)
+      }
+    })
   }
 })

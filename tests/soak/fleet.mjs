@@ -1,12 +1,9 @@
-// Three workers and two gateways, each behind its own proxies to RabbitMQ and memcached.
+// A back end's processes, each behind its own proxies to the servers.
 import { randomBytes } from 'node:crypto'
 import fs from 'node:fs'
 import { launch } from '../support/binary.mjs'
-import { memcached } from '../support/memcached.mjs'
 import { proxy } from '../support/proxy.mjs'
-import { rabbitmq } from '../support/rabbitmq.mjs'
-
-export const NAMESPACE = 'soak'
+import { NAMESPACE } from './backends.mjs'
 
 // Small enough that the backlog after an outage overflows into the lanes.
 const CONCURRENCY = 300
@@ -15,8 +12,8 @@ const CONCURRENCY = 300
 class Member {
   lives = []
 
-  constructor(role, number, links, secret) {
-    Object.assign(this, { role, name: `${role} ${number}`, links, secret })
+  constructor(role, number, links, env) {
+    Object.assign(this, { role, name: `${role} ${number}`, links, env })
   }
 
   get process() {
@@ -25,19 +22,22 @@ class Member {
 
   /** Whether it is acknowledging requests and keeping their hints in memory. */
   get hintsAreDown() {
-    return this.process.log.split('\n').findLast((line) => line.includes('the hint exchange'))?.includes('not answering') ?? false
+    return this.process.log.split('\n').findLast((line) => /the hint (exchange|channel)/.test(line))?.includes('not answering') ?? false
   }
 
   async start() {
-    const env = {
-      AMQP_URL: `amqp://guest:guest@127.0.0.1:${this.links.RabbitMQ.port}/%2f`,
-      MEMCACHE_SERVERS: `127.0.0.1:${this.links.memcached.port}`,
-      SIDEFETCH_NAMESPACE: NAMESPACE,
-      SIDEFETCH_SECRET: this.secret,
-      SIDEFETCH_ALLOW_NETWORKS: '127.0.0.0/8',
-      SIDEFETCH_CONCURRENCY: CONCURRENCY,
-    }
-    this.lives.push(await launch([this.role], env))
+    this.lives.push(await launch([this.role], this.env, this.process?.port))
+  }
+
+  /** Calls its HTTP API, and resolves to `{ status, json }`. */
+  async post(path, body) {
+    const response = await fetch(this.process.url + path, {
+      method: 'POST',
+      headers: { authorization: `Bearer ${this.env.SIDEFETCH_SECRET}`, 'content-type': 'application/json' },
+      body: JSON.stringify(body),
+      signal: AbortSignal.timeout(30_000),
+    })
+    return { status: response.status, json: await response.json() }
   }
 
   stop(signal) {
@@ -55,34 +55,36 @@ class Member {
   }
 }
 
-/** Starts it all: `{ rabbit, store, workers, gateways, members, mortal, ready(), crashes(), backlog() }`. */
-export async function startFleet() {
-  // Room for every record, so that none is evicted.
-  const [rabbit, store] = await Promise.all([rabbitmq(), memcached({ args: ['-m', 4096] })])
-  const secret = randomBytes(16).toString('hex')
-  const member = async (role, number) => {
-    const started = new Member(role, number, { RabbitMQ: await proxy(rabbit.port), memcached: await proxy(store.port) }, secret)
-    await started.start()
-    return started
+/** Starts the processes of one of `BACKENDS`: `{ backend, workers, gateways, members, mortal, ready(), crashes() }`. */
+export async function startFleet(backend) {
+  const common = {
+    SIDEFETCH_NAMESPACE: NAMESPACE,
+    SIDEFETCH_SECRET: randomBytes(16).toString('hex'),
+    SIDEFETCH_ALLOW_NETWORKS: '127.0.0.0/8',
+    // A process that is alone gets the whole fleet's.
+    SIDEFETCH_CONCURRENCY: backend.roles.includes('worker') ? CONCURRENCY : 3 * CONCURRENCY,
   }
-  const workers = [await member('worker', 1), await member('worker', 2), await member('worker', 3)]
-  const gateways = [await member('gateway', 1), await member('gateway', 2)]
-  const members = [...workers, ...gateways]
+  const members = []
+  for (const role of backend.roles) {
+    const [links, ports] = [{}, {}]
+    for (const [name, { port }] of Object.entries(backend.servers)) {
+      links[name] = await proxy(port)
+      ports[name] = links[name].port
+    }
+    const member = new Member(role, members.filter((other) => other.role === role).length + 1, links, { ...common, ...backend.env(ports) })
+    await member.start()
+    members.push(member)
+  }
+  const workers = members.filter(({ role }) => role !== 'gateway')
   const crashed = (life) => life.log.includes('panicked at') || !(life.running || life.stoppedByUs)
   return {
-    rabbit,
-    store,
+    backend,
     workers,
-    gateways,
+    gateways: members.filter(({ role }) => role !== 'worker'),
     members,
-    /** The first worker is never replaced, or a leak would have no time to show. */
-    mortal: workers.slice(1),
+    /** The first of several workers is never replaced, or a leak would have no time to show. */
+    mortal: workers.length > 1 ? workers.slice(1) : workers,
     ready: () => Promise.all(members.map((each) => each.process.ready())),
     crashes: () => members.flatMap((each) => each.lives).filter(crashed),
-    /** Messages in RabbitMQ, the unacknowledged included. */
-    async backlog() {
-      const queues = JSON.parse(await rabbit.ctl('list_queues', 'name', 'messages', '--formatter', 'json'))
-      return queues.filter(({ name }) => name.startsWith(`${NAMESPACE}.`)).reduce((sum, { messages }) => sum + messages, 0)
-    },
   }
 }

@@ -2,10 +2,10 @@
 import { answerTo } from './web.mjs'
 
 /**
- * An entry is `{ request, sentAt }` and, as they happen:
+ * An entry is `{ request, number, sentAt }` and, as they happen:
  *
- * - `confirmed`: RabbitMQ took it. `publishes` counts the tries.
- * - `hintedAt`: its first hint was read from the exchange. `found`: its record was there at that time.
+ * - `confirmed`: the queue took it. `publishes` counts the tries. `answeredAtOnce`: the HTTP API had its record, so no hint is owed.
+ * - `hintedAt`: its first hint was heard. `found`: its record was there at that time.
  * - `wiped`: before that hint was read, its record was seen in a memcached that was then restarted.
  * - `stranded`: before that hint was read, its record was seen, and a worker was killed while its hints were down.
  * - `wrong`: some record or poll had another status or body than its URL's.
@@ -30,7 +30,7 @@ export class Ledger {
   }
 
   add(request) {
-    const entry = { request, sentAt: Date.now(), publishes: 0 }
+    const entry = { request, number: this.entries.size, sentAt: Date.now(), publishes: 0 }
     this.entries.set(request.channel, entry)
     this.open.add(entry)
     return entry
@@ -51,11 +51,17 @@ export class Ledger {
     if (status !== right.status || body !== right.body) entry.wrong = { status, error, body: body.slice(0, 40) }
   }
 
+  noteAnsweredAtOnce(entry, record) {
+    entry.answeredAtOnce = true
+    this.noteAnswer(entry, record)
+    if (!entry.hintedAt) this.open.delete(entry)
+  }
+
   faultsBetween(from, to) {
     return this.faults.filter((fault) => fault.from <= to && from <= (fault.to ?? Infinity))
   }
 
-  /** A gateway misses what is published while it has no link to RabbitMQ. */
+  /** A gateway misses what is published while it has no link to the bus. */
   pageMayMiss({ sentAt, hintedAt }) {
     return hintedAt === undefined || this.faultsBetween(sentAt, hintedAt).some((fault) => fault.deafensGateways)
   }

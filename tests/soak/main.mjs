@@ -7,6 +7,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { parseArgs } from 'node:util'
 import { binary } from '../support/binary.mjs'
 import { until } from '../support/wait.mjs'
+import { BACKENDS } from './backends.mjs'
 import { faultsFor } from './faults.mjs'
 import { startFleet } from './fleet.mjs'
 import { Ledger } from './ledger.mjs'
@@ -18,17 +19,18 @@ import { report } from './report.mjs'
 import { startWeb } from './web.mjs'
 import { Witness } from './witness.mjs'
 
-const USAGE = `Usage: bin/soak [--requests 100000] [--rate 250] [--seed N]
+const USAGE = `Usage: bin/soak [--backend rabbit] [--requests 100000] [--rate 250] [--seed N]
 
 Sends persistent requests to three workers and two gateways while it breaks them and their servers,
 prints the ledger, and exits 1 if a promise was broken.
 
+  --backend   rabbit, redis, or file, which is one \`serve\` on a data file.
   --requests  How many to send.
   --rate      The most to send a second. A small run goes slower, so that it meets every fault.
   --seed      Repeats a run's URLs and its order of faults, though not their timing.
 
 SIDEFETCH_BIN names the binary; without it the release binary is built. RABBITMQ_SERVER names the
-start script of another RabbitMQ.`
+start script of another RabbitMQ, and REDIS_SERVER another Redis or Valkey.`
 
 // About one round of all the faults.
 const SHORTEST_LOAD_SECONDS = 150
@@ -37,22 +39,23 @@ const DRAIN_PATIENCE_SECONDS = 60
 
 function readOptions() {
   const number = (value) => ({ type: 'string', default: String(value) })
-  const options = { requests: number(100_000), rate: number(250), seed: number(randomInt(1, 1e6)), help: { type: 'boolean' } }
+  const options = { backend: { type: 'string', default: 'rabbit' }, requests: number(100_000), rate: number(250), seed: number(randomInt(1, 1e6)), help: { type: 'boolean' } }
   try {
-    const { help, ...given } = parseArgs({ options }).values
+    const { help, backend, ...given } = parseArgs({ options }).values
     if (help) {
       console.log(USAGE)
       process.exit(0)
     }
     for (const [name, text] of Object.entries(given)) if (!/^[1-9]\d*$/.test(text)) throw new Error(`--${name} takes a whole number above 0`)
-    return { requests: Number(given.requests), rate: Math.min(given.rate, given.requests / SHORTEST_LOAD_SECONDS), seed: given.seed }
+    if (!Object.hasOwn(BACKENDS, backend)) throw new Error(`--backend takes one of ${Object.keys(BACKENDS).join(', ')}`)
+    return { backend, requests: Number(given.requests), rate: Math.min(given.rate, given.requests / SHORTEST_LOAD_SECONDS), seed: given.seed }
   } catch (error) {
     console.error(`${error.message}\n\n${USAGE}`)
     process.exit(2)
   }
 }
 
-const { requests, rate, seed } = readOptions()
+const { backend, requests, rate, seed } = readOptions()
 const ledger = new Ledger()
 const say = (text) => console.log(`${`${Math.round(performance.now() / 1000)} s`.padStart(7)}  ${text}`)
 const progress = () => `${ledger.entries.size} sent, ${ledger.open.size} waiting`
@@ -97,24 +100,24 @@ function keepLogs() {
   console.log(`The processes' logs are in ${dir}`)
 }
 
-say(`${requests} requests at ${rate.toFixed(0)} a second, seed ${seed}, on ${binary}`)
-const fleet = await startFleet()
+say(`${requests} requests at ${rate.toFixed(0)} a second, seed ${seed}, on ${backend}, with ${binary}`)
+const fleet = await startFleet(await BACKENDS[backend]())
 process.on('exit', (code) => code === 0 || keepLogs())
 await fleet.ready()
 const witness = new Witness(fleet, ledger)
 await witness.listen()
 const nextUrl = await startWeb(seeded(`${seed}:urls`), (url) => ledger.noteCall(url))
-const watch = await openPages(fleet.gateways, ledger)
+const watch = backend === 'file' ? () => {} : await openPages(fleet.gateways, ledger)
 const memory = watchMemory(fleet.members)
 
 let isLoading = true
-const load = sendLoad({ amqpUrl: fleet.rabbit.url, ledger, requests, rate, nextUrl, watch }).then(() => (isLoading = false))
+const load = sendLoad({ fleet, ledger, requests, rate, nextUrl, watch }).then(() => (isLoading = false))
 await Promise.all([load, strikeWhile(() => isLoading)])
 
 say(`waiting for the rest (${progress()})`)
 await drain(() => [...ledger.open].filter((entry) => entry.hintedAt || !entry.stranded).length)
-const leftInRabbit = await drain(fleet.backlog)
+const leftInQueue = await drain(() => fleet.backend.backlog(fleet))
 await drain(() => ledger.where((entry) => entry.hasPage && !entry.pageHeard && !ledger.pageMayMiss(entry)).length)
 await witness.caughtUp()
 memory.stop()
-process.exit(report({ ledger, fleet, memory, leftInRabbit }) ? 0 : 1)
+process.exit(report({ ledger, fleet, memory, leftInQueue }) ? 0 : 1)

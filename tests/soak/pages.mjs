@@ -35,21 +35,15 @@ class Browser {
     this.#waiting.delete(channel)
     this.#send('pusher:unsubscribe', { channel })
     const answer = await this.#poll(entry).catch(() => undefined)
-    // A gateway that cannot reach memcached has no answer to give, but it must never give a wrong one.
+    // A gateway that cannot reach the store has no answer to give, but it must never give a wrong one.
     if (!answer) return
     entry.pageAnswered = true
     this.ledger.noteAnswer(entry, decodeAnswer(answer))
   }
 
   async #poll({ request, sentAt }) {
-    const response = await fetch(`${this.gateway.process.url}/v1/fetch?publish=false`, {
-      method: 'POST',
-      headers: { authorization: `Bearer ${this.gateway.secret}`, 'content-type': 'application/json' },
-      body: JSON.stringify({ ...request, asked_at: sentAt }),
-      signal: AbortSignal.timeout(30_000),
-    })
-    const answer = await response.json()
-    return response.status === 200 ? answer : undefined
+    const { status, json } = await this.gateway.post('/v1/fetch?publish=false', { ...request, asked_at: sentAt })
+    return status === 200 ? json : undefined
   }
 }
 

@@ -2,7 +2,7 @@
 
 const EXAMPLES = 3
 
-function lines({ ledger, fleet, memory, leftInRabbit }) {
+function lines({ ledger, fleet, memory, leftInQueue }) {
   const entries = (test) => ledger.where(test)
   const untold = (entry) => entry.hasPage && !entry.pageHeard
   const longLived = fleet.members.filter((member) => !fleet.mortal.includes(member))
@@ -11,14 +11,15 @@ function lines({ ledger, fleet, memory, leftInRabbit }) {
   return [
     figure('sent, persistent and confirmed', entries((entry) => entry.confirmed).length),
     figure('  published again for want of a confirm', entries((entry) => entry.publishes > 1).length),
+    figure('answered at once by a stored record', entries((entry) => entry.answeredAtOnce).length),
     figure('hinted', entries((entry) => entry.hintedAt).length),
     figure('  further hints for the same request', ledger.hints - entries((entry) => entry.hintedAt).length),
     figure('  with a record that a memcached restart then wiped', entries((entry) => entry.hintedAt && !entry.found && entry.wiped).length),
     figure('stored, but the hint died with a worker while hints were down', entries((entry) => !entry.hintedAt && entry.stranded).length),
-    promise('lost', entries((entry) => !entry.hintedAt && !entry.stranded)),
+    promise('lost', entries((entry) => !entry.hintedAt && !entry.stranded && !entry.answeredAtOnce)),
     promise('wrong bodies', entries((entry) => entry.wrong)),
     promise('hints before their record', entries((entry) => entry.hintedAt && !entry.found && !entry.wiped)),
-    { label: 'left in RabbitMQ', count: leftInRabbit, isPromise: true },
+    { label: 'left in the queue', count: leftInQueue, isPromise: true },
     figure('URLs', ledger.urlsCalled),
     figure('calls', ledger.calls),
     figure('repeated calls', ledger.repeats),
@@ -26,7 +27,7 @@ function lines({ ledger, fleet, memory, leftInRabbit }) {
     figure('pages on a socket', entries((entry) => entry.hasPage).length),
     figure('  hinted by their gateway', entries((entry) => entry.pageHeard).length),
     figure('  and then given their answer by it', entries((entry) => entry.pageAnswered).length),
-    figure('  not hinted: no hint, or a gateway cut off from RabbitMQ', entries((entry) => untold(entry) && ledger.pageMayMiss(entry)).length),
+    figure('  not hinted: no hint, or a gateway cut off from the bus', entries((entry) => untold(entry) && ledger.pageMayMiss(entry)).length),
     promise('  not hinted, for no such reason', entries((entry) => untold(entry) && !ledger.pageMayMiss(entry))),
     promise('processes that crashed', fleet.crashes().map((life) => life.log.slice(-2000))),
     promise('processes whose memory grew', longLived.map(memory.growth).filter(({ isFlat }) => !isFlat)),

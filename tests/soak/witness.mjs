@@ -1,11 +1,6 @@
 // Hears every hint and looks for its record, on connections that no proxy disturbs.
-import { setTimeout as sleep } from 'node:timers/promises'
-import amqp from 'amqplib'
-import { decodeRecord, recordKey } from '../support/records.mjs'
-import { NAMESPACE } from './fleet.mjs'
 
-const QUEUE = 'witness'
-const KEYS_A_GET = 200
+const RECORDS_A_READ = 100
 
 export class Witness {
   #fleet
@@ -18,30 +13,9 @@ export class Witness {
     this.#ledger = ledger
   }
 
-  /** Resolves once it is listening. It connects again by itself. */
-  async listen() {
-    const connection = await amqp.connect(this.#fleet.rabbit.url, { noDelay: true })
-    connection.on('error', () => {})
-    try {
-      const channel = (await connection.createChannel()).on('error', () => {})
-      // Hints are transient, but a quorum queue keeps them through a restart. So one that is missing was never sent.
-      await channel.assertQueue(QUEUE, { durable: true, arguments: { 'x-queue-type': 'quorum' } })
-      await channel.bindQueue(QUEUE, `${NAMESPACE}.hints`, '')
-      await channel.prefetch(2000)
-      await channel.consume(QUEUE, (message) => {
-        if (!message) return
-        this.#hear(JSON.parse(message.content).channel)
-        channel.ack(message)
-      })
-    } catch (error) {
-      await connection.close().catch(() => {})
-      throw error
-    }
-    connection.once('close', () => this.#listenAgain())
-  }
-
-  #listenAgain() {
-    sleep(200).then(() => this.listen()).catch(() => this.#listenAgain())
+  /** Resolves once it is listening. */
+  listen() {
+    return this.#fleet.backend.listen((channel) => this.#hear(channel))
   }
 
   #hear(channel) {
@@ -72,15 +46,13 @@ export class Witness {
   }
 
   async #mark(entries, flag) {
-    const keyOf = (entry) => recordKey(NAMESPACE, entry.request)
-    for (let first = 0; first < entries.length; first += KEYS_A_GET) {
-      const batch = entries.slice(first, first + KEYS_A_GET)
-      const values = await this.#fleet.store.getMany(batch.map(keyOf))
-      for (const entry of batch) {
-        const value = values.get(keyOf(entry))
-        if (!value) continue
+    for (let first = 0; first < entries.length; first += RECORDS_A_READ) {
+      const batch = entries.slice(first, first + RECORDS_A_READ)
+      const records = await this.#fleet.backend.records(this.#fleet, batch)
+      for (const [index, entry] of batch.entries()) {
+        if (!records[index]) continue
         entry[flag] = true
-        this.#ledger.noteAnswer(entry, decodeRecord(value))
+        this.#ledger.noteAnswer(entry, records[index])
       }
     }
   }

@@ -12,5 +12,7 @@ export const BACKENDS = {
       return deployment(t, { gateways: 1, env: { ...env, MEMCACHE_SERVERS: store.address } })
     },
   },
-  embedded: { storeMiB: 128, deploy: (t, env) => deployment(t, { embedded: true, hints: 'gateway', env }) },
+  redis: { storeMiB: 128, deploy: (t, env) => deployment(t, { backend: 'redis', gateways: 1, env }) },
+  embedded: { storeMiB: 128, deploy: (t, env) => deployment(t, { backend: 'memory', hints: 'gateway', env }) },
+  file: { storeMiB: 128, deploy: (t, env) => deployment(t, { backend: 'file', hints: 'gateway', env }) },
 }

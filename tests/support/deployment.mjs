@@ -9,9 +9,14 @@ import { scratchDir } from './processes.mjs'
 import { pusherApi } from './pusher.mjs'
 import { sharedAmqpUrl } from './rabbitmq.mjs'
 import { decodeAnswer, decodeRecord, recordKey } from './records.mjs'
+import { redis } from './redis.mjs'
 import { times, until } from './wait.mjs'
 
 const API_BATCH = 100
+const BACKENDS = { servers: ['rabbit', 'redis', 'rabbit-redis'], embedded: ['memory', 'file'] }
+
+/** What a test gets that names no back end. */
+export const DEFAULT_BACKENDS = { servers: process.env.TEST_SERVERS ?? 'rabbit', embedded: process.env.TEST_EMBEDDED ?? 'memory' }
 
 class Deployment {
   namespace = `test${randomBytes(6).toString('hex')}`
@@ -36,6 +41,11 @@ class Deployment {
     return this.gateways[0].url
   }
 
+  /** A client for the store, unless it is embedded. */
+  get store() {
+    return this.memcached ?? this.redis
+  }
+
   /** Everything that the processes have printed. */
   get log() {
     return this.processes.map((child) => child.log).join('\n')
@@ -57,7 +67,7 @@ class Deployment {
   }
 
   /** POSTs JSON (a string goes as it is) to a gateway with the secret. Resolves to `{ status, headers, json }`. */
-  async api(path, body, { gateway = this.gateways[0], secret = this.secret } = {}) {
+  async api(path, body, { gateway = this.gateways[0] ?? this.doorway, secret = this.secret } = {}) {
     const response = await fetch(gateway.url + path, {
       method: 'POST',
       headers: { 'content-type': 'application/json', ...(secret && { authorization: `Bearer ${secret}` }) },
@@ -71,7 +81,7 @@ class Deployment {
 
   /**
    * Queues one request or an array, each on a new channel unless it names one. Resolves to the channels to be hinted.
-   * Embedded, the HTTP API does the queueing, and a request that a record already answers has nothing to wait for.
+   * With no RabbitMQ the HTTP API does the queueing, and a request that a record already answers has nothing to wait for.
    */
   async publish(requests) {
     const all = [requests].flat().map((request) => ({ channel: `page-${++this.#channels}`, ...request }))
@@ -90,6 +100,16 @@ class Deployment {
     return channels
   }
 
+  /** Publishes on the hint exchange or channel, as any program may. A string goes as it is. */
+  hint(message) {
+    return this.broker?.hint(message) ?? this.redis.command('PUBLISH', `${this.namespace}:0:hints`, typeof message === 'string' ? message : JSON.stringify(message))
+  }
+
+  /** How many workers the queue has. Redis counts one that is stopping until it has stopped. */
+  async consumers() {
+    return this.broker ? (await this.broker.queue('requests')).consumerCount : this.redis.command('ZCARD', `${this.namespace}:queue:consumers`)
+  }
+
   /** Waits until a channel, or each of an array, has been hinted. */
   async hinted(channels, seconds = 30) {
     let missing = [channels].flat(2)
@@ -99,8 +119,8 @@ class Deployment {
 
   /** The request's record, however old, with `body` as text and `bytes`; or null. */
   async record(request) {
-    if (this.memcached) {
-      const item = await this.memcached.get(recordKey(this.namespace, request))
+    if (this.store) {
+      const item = await this.store.get(recordKey(this.namespace, request))
       const record = item && decodeRecord(item.value)
       return record?.error === 'forgotten' ? null : record
     }
@@ -125,12 +145,12 @@ class Deployment {
 }
 
 async function tearDown(t, site, { clearBroker }) {
-  await Promise.all(site.processes.map((child) => child.kill()))
+  await Promise.all([...site.processes, site.doorway].map((child) => child?.kill()))
   const panicked = site.log.includes('panicked at')
   if (panicked || t.passed === false) {
     for (const child of site.processes) t.diagnostic(`${child.name} (pid ${child.pid}):\n${child.log.slice(-4000)}`)
   }
-  await site.memcached?.stop()
+  await site.store?.stop()
   try {
     if (clearBroker) await site.broker?.clear()
   } finally {
@@ -145,12 +165,17 @@ async function tearDown(t, site, { clearBroker }) {
  *
  * - `embedded`: one `sidefetch serve` with no servers. Otherwise `workers` (1) and `gateways` (0) on a private memcached
  *   (`.memcached`), in a namespace of their own (`.broker`) on the shared RabbitMQ or on the one at `amqpUrl`.
+ * - `backend`: one of `BACKENDS`, in place of the default. Redis is private too (`.redis`), unless `env` names one. On
+ *   Redis alone requests need a gateway, so with no `gateways` there is one that is not listed (`.doorway`).
  * - `hints`: 'pusher' sets PUSHER_URL to a stand-in (`.pusher`); 'gateway' leaves it unset, and is the default where
  *   there are `gateways`. `hinted` sees both kinds, except embedded with 'gateway'.
  * - `env`: more settings. `config`: the text of the TOML file.
  */
 export async function deployment(t, options = {}) {
-  const { embedded = false, workers = 1, gateways = 0, hints = gateways ? 'gateway' : 'pusher', amqpUrl, env, config } = options
+  const { workers = 1, gateways = 0, hints = gateways ? 'gateway' : 'pusher', amqpUrl, env, config } = options
+  const backend = options.backend ?? (options.embedded ? DEFAULT_BACKENDS.embedded : amqpUrl ? 'rabbit' : DEFAULT_BACKENDS.servers)
+  assert.ok(Object.values(BACKENDS).flat().includes(backend), `there is no back end ${backend}`)
+  const embedded = BACKENDS.embedded.includes(backend)
   const site = new Deployment()
   t.after(() => tearDown(t, site, { clearBroker: !amqpUrl }))
   Object.assign(site.env, {
@@ -162,9 +187,16 @@ export async function deployment(t, options = {}) {
     site.env.SIDEFETCH_CONFIG = `${scratchDir('config')}/sidefetch.toml`
     fs.writeFileSync(site.env.SIDEFETCH_CONFIG, config)
   }
-  if (!embedded) {
+  if (backend === 'file') site.env.SIDEFETCH_DATA = `${scratchDir('data')}/sidefetch.data`
+  if (backend.includes('redis') && !env?.SIDEFETCH_REDIS_URL) {
+    site.redis = await redis()
+    site.env.SIDEFETCH_REDIS_URL = site.redis.url
+  }
+  if (backend.includes('rabbit')) {
     site.env.AMQP_URL = amqpUrl ?? (await sharedAmqpUrl())
     site.broker = new Broker(site.env.AMQP_URL, site.namespace)
+  }
+  if (backend === 'rabbit') {
     site.memcached = await memcached()
     site.env.MEMCACHE_SERVERS = site.memcached.address
   }
@@ -172,12 +204,14 @@ export async function deployment(t, options = {}) {
     site.pusher = await pusherApi(t, (channel) => site.noteHint(channel))
     site.env.PUSHER_URL = site.pusher.pusherUrl
   } else {
-    await site.broker?.onHint((message) => site.noteHint(message.match(/"channel":\s*"(.*?)"/)?.[1]))
+    const hear = (message) => site.noteHint(message.match(/"channel":\s*"(.*?)"/)?.[1])
+    await (site.broker?.onHint(hear) ?? site.redis?.subscribe(`${site.namespace}:0:hints`, hear))
   }
   Object.assign(site.env, env)
 
   const commands = embedded ? ['serve'] : [...times(workers, () => 'worker'), ...times(gateways, () => 'gateway')]
   for (const command of commands) await site.start(command, { ready: false })
-  await Promise.all(site.processes.map((child) => child.ready()))
+  if (backend === 'redis' && gateways === 0) site.doorway = await launch(['gateway'], site.env)
+  await Promise.all([...site.processes, site.doorway].map((child) => child?.ready()))
   return site
 }

@@ -3,7 +3,7 @@ import { once } from 'node:events'
 import net from 'node:net'
 import { freePort } from './ports.mjs'
 
-/** Forwards to 127.0.0.1:`target`. Gives `{ port, stall(), resume(), cut() }`. A stall holds new connections too. */
+/** Forwards to 127.0.0.1:`target`, a port or a function that gives one. Gives `{ port, stall(), resume(), cut() }`. A stall holds new connections too. */
 export async function proxy(target) {
   const directions = new Map()
   let stalled = false
@@ -20,7 +20,7 @@ export async function proxy(target) {
   }
 
   const server = net.createServer({ noDelay: true }, (client) => {
-    const upstream = net.connect({ port: target, host: '127.0.0.1', noDelay: true })
+    const upstream = net.connect({ port: typeof target === 'function' ? target() : target, host: '127.0.0.1', noDelay: true })
     forward(client, upstream)
     forward(upstream, client)
   })

@@ -138,10 +138,10 @@ describeInBothModes('fetching', (deploy) => {
     assert.equal((await until('the record', () => site.record(request))).body, 'in the end')
   })
 
-  test('a body too big for one memcached item is compressed to fit, or else is too_large', async (t) => {
+  test('a body too big for the store is compressed to fit, or else is too_large', async (t) => {
     const bodies = { '/text': Buffer.alloc(3 * MiB, 'a line of a listing\n'), '/noise': randomBytes(2 * MiB) }
     const service = await webService(t, ({ path }) => bodies[path])
-    const site = await deploy(t)
+    const site = await deploy(t, { env: { SIDEFETCH_STORE_SIZE: '1MiB' } })
 
     const text = await site.fetch({ url: service.url('/text') })
     const noise = await site.fetch({ url: service.url('/noise') })
@@ -157,7 +157,7 @@ describeInBothModes('fetching', (deploy) => {
       response.write(body)
       response.end(await slowly(2, '!'))
     })
-    const site = await deploy(t, { env: { SIDEFETCH_BODY_BUDGET: '8MiB' } })
+    const site = await deploy(t, { env: { SIDEFETCH_BODY_BUDGET: '8MiB', SIDEFETCH_STORE_SIZE: '256MiB' } })
     const requests = times(32, (number) => ({ url: service.url(`/${number}`) }))
     const before = site.workers[0].peakMiB()
 

@@ -57,7 +57,7 @@ describe('workers share one fetch', { concurrency: true }, () => {
     const site = await deployment(t)
     const request = { url: service.url('/stored') }
     const fields = { state: 'ready', status: 200, fetched_at: Date.now() - 5000, fresh_until: Date.now() + 120_000 }
-    await site.memcached.set(recordKey(site.namespace, request), encodeRecord(fields, 'stored earlier'))
+    await site.store.set(recordKey(site.namespace, request), encodeRecord(fields, 'stored earlier'))
 
     assert.equal((await site.fetch(request)).body, 'stored earlier')
     assert.equal(service.calls.length, 0)
@@ -66,7 +66,7 @@ describe('workers share one fetch', { concurrency: true }, () => {
   test('the in-flight marker is held during a fetch and given up after it', async (t) => {
     const answer = gate()
     const { site, request, channels } = await midFetch(t, answer)
-    const marker = () => site.memcached.get(flightKey(site.namespace, request))
+    const marker = () => site.store.get(flightKey(site.namespace, request))
     assert.ok(await marker())
 
     answer.open('done')
@@ -104,7 +104,7 @@ describe('workers share one fetch', { concurrency: true }, () => {
     const { service, site, request, channels, holder } = await midFetch(t, answer)
 
     holder.signal('SIGTERM')
-    await until('one consumer to leave', async () => (await site.broker.queue('requests')).consumerCount === 1)
+    await until('one consumer to leave', async () => (site.broker ? (await site.consumers()) === 1 : (await holder.status('/readyz')) === 503))
     holder.signal('SIGTERM')
     answer.open('finished in time')
 
@@ -125,7 +125,7 @@ describe('workers share one fetch', { concurrency: true }, () => {
     assert.ok(service.calls[1].at - frozen <= 25_000, `took ${service.calls[1].at - frozen} ms`)
 
     holder.signal('SIGCONT')
-    await until('it to consume again', async () => (await site.broker.queue('requests')).consumerCount === 2)
+    await until('it to consume again', async () => (await site.consumers()) === 2)
     // An orderly exit waits for running fetches, so any late write has happened by then.
     assert.equal(await holder.kill('SIGTERM'), 0)
     assert.equal((await site.record(request)).body, 'from the successor')

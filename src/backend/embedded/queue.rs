@@ -1,38 +1,40 @@
-//! The queue in memory, with prefetch and redelivery, within fixed bounds.
+//! The queue in memory, with prefetch and redelivery, within fixed bounds. A data file may keep a copy.
 
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
 };
 
-use anyhow::Result;
-use futures_util::{FutureExt, future::BoxFuture};
-use parking_lot::Mutex;
-use tokio::sync::Notify;
-
-use crate::{
-    backend::queue::{Backlog, Consumer, Delivery, Message, Queue, QueueId, Receipt},
-    policy::admission::LANES,
+use anyhow::{Context, Result};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
 };
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
 
-/// A line is also full at this many bytes, since requests may be large.
-const LINE_BYTES: usize = 16 << 20;
+use super::file::writer::{self, DataFile, Row, RowId};
+use crate::backend::queue::{Backlog, Bounds, Consumer, Delivery, LINES, Message, Queue, QueueId, Receipt};
 
 pub struct MemoryQueue {
     shared: Arc<Shared>,
-    limit: usize,
+    bounds: Bounds,
 }
 
 #[derive(Default)]
 struct Shared {
-    /// The lanes, then the requests.
-    lines: Mutex<[Line; LANES + 1]>,
+    lines: Mutex<[Line; LINES]>,
     changed: Notify,
+    file: Option<Arc<DataFile>>,
 }
+
+/// A message, and its row if there is a data file.
+#[derive(Clone)]
+struct Entry(Message, Option<RowId>);
 
 #[derive(Default)]
 struct Line {
-    messages: VecDeque<Message>,
+    messages: VecDeque<Entry>,
     bytes: usize,
     /// How many of its messages wait for each share.
     waiting_for: HashMap<Arc<str>, usize>,
@@ -46,8 +48,8 @@ impl Line {
         }
     }
 
-    fn pop(&mut self) -> Option<Message> {
-        let message = self.messages.pop_front()?;
+    fn pop(&mut self) -> Option<Entry> {
+        let Entry(message, row) = self.messages.pop_front()?;
         self.bytes -= message.body.len();
         if let Some(name) = &message.waits_for
             && let Some(count) = self.waiting_for.get_mut(name)
@@ -57,15 +59,29 @@ impl Line {
                 self.waiting_for.remove(name);
             }
         }
-        Some(message)
+        Some(Entry(message, row))
     }
 }
 
 impl Shared {
-    fn give_back(&self, line: usize, message: Message) {
+    fn push(&self, to: QueueId, entry: Entry) {
+        let line = &mut self.lines.lock()[to.line()];
+        line.count_in(&entry.0);
+        line.messages.push_back(entry);
+        self.changed.notify_waiters();
+    }
+
+    fn finish(&self, Entry(_, row): Entry) {
+        if let Some((file, row)) = self.file.as_ref().zip(row) {
+            file.remove(row);
+        }
+        self.changed.notify_waiters();
+    }
+
+    fn give_back(&self, line: usize, Entry(message, row): Entry) {
         let line = &mut self.lines.lock()[line];
         line.count_in(&message);
-        line.messages.push_front(Message { redelivered: true, ..message });
+        line.messages.push_front(Entry(Message { redelivered: true, ..message }, row));
         self.changed.notify_waiters();
     }
 }
@@ -73,7 +89,7 @@ impl Shared {
 /// One consumer's unsettled messages, by line and tag.
 struct Session {
     shared: Arc<Shared>,
-    held: Mutex<[HashMap<u64, Message>; LANES + 1]>,
+    held: Mutex<[HashMap<u64, Entry>; LINES]>,
 }
 
 /// Gives back what a session holds when its consumer is dropped.
@@ -100,8 +116,8 @@ impl Receipt for Tag {
     fn settle(&self, done: bool) {
         let held = self.0.held.lock()[self.1].remove(&self.2);
         match held {
-            Some(_) if done => self.0.shared.changed.notify_waiters(),
-            Some(message) => self.0.shared.give_back(self.1, message),
+            Some(entry) if done => self.0.shared.finish(entry),
+            Some(entry) => self.0.shared.give_back(self.1, entry),
             None => {}
         }
     }
@@ -109,24 +125,28 @@ impl Receipt for Tag {
 
 impl MemoryQueue {
     pub fn new(limit: usize) -> Self {
-        Self { shared: Arc::default(), limit }
+        Self { shared: Arc::default(), bounds: Bounds::new(limit) }
+    }
+
+    /// Starts with the `requests` that the file holds.
+    pub fn kept_in(file: Arc<DataFile>, requests: Vec<Row>, limit: usize) -> Self {
+        let shared = Arc::new(Shared { file: Some(file), ..Shared::default() });
+        requests.into_iter().for_each(|(row, to, message)| shared.push(to, Entry(message, Some(row))));
+        Self { shared, bounds: Bounds::new(limit) }
     }
 
     async fn deliver(&self, consumer: &Consumer<'_>, session: &Arc<Session>) {
         let mut tags = 0..;
         loop {
             let changed = self.shared.changed.notified();
-            for line in 0..=LANES {
-                let (id, prefetch) = match line {
-                    LANES => (QueueId::Requests, consumer.prefetch.requests),
-                    _ => (QueueId::Lane(line), consumer.prefetch.each_lane),
-                };
+            for id in QueueId::all() {
+                let (line, prefetch) = (id.line(), consumer.prefetch_of(id));
                 let next = || {
                     (session.held.lock()[line].len() < prefetch).then(|| self.shared.lines.lock()[line].pop()).flatten()
                 };
-                for (message, tag) in std::iter::from_fn(next).zip(&mut tags) {
-                    session.held.lock()[line].insert(tag, message.clone());
-                    (consumer.on_delivery)(id, Delivery::new(message, Tag(session.clone(), line, tag)));
+                for (entry, tag) in std::iter::from_fn(next).zip(&mut tags) {
+                    session.held.lock()[line].insert(tag, entry.clone());
+                    (consumer.on_delivery)(id, Delivery::new(entry.0, Tag(session.clone(), line, tag)));
                 }
             }
             changed.await;
@@ -148,31 +168,33 @@ impl Queue for MemoryQueue {
 
     /// Never refuses, so that parking loses nothing. [`Queue::has_room`] keeps the bounds.
     fn publish<'a>(&'a self, id: QueueId, message: &'a Message) -> BoxFuture<'a, Result<()>> {
-        let line = &mut self.shared.lines.lock()[if let QueueId::Lane(index) = id { index } else { LANES }];
-        line.count_in(message);
-        line.messages.push_back(message.clone());
-        self.shared.changed.notify_waiters();
-        std::future::ready(Ok(())).boxed()
-    }
-
-    /// Requests come only through the HTTP API, which tells its caller the reason.
-    fn reject<'a>(&'a self, _: &'a [u8], _: &'a str) -> BoxFuture<'a, Result<()>> {
-        std::future::ready(Ok(())).boxed()
+        let Some(file) = &self.shared.file else {
+            self.shared.push(id, Entry(message.clone(), None));
+            return std::future::ready(Ok(())).boxed();
+        };
+        let ((written, was_written), shared, copy) = (oneshot::channel(), self.shared.clone(), message.clone());
+        file.add(id, message, move |row| {
+            shared.push(id, Entry(copy, Some(row)));
+            let _ = written.send(());
+        });
+        was_written.map(|written| written.context("the data file did not take the request")).boxed()
     }
 
     fn has_room(&self, share: &dyn Fn() -> Arc<str>) -> bool {
         let [lanes @ .., requests] = &*self.shared.lines.lock();
-        let is_full = |line: &Line| line.messages.len() >= self.limit || line.bytes >= LINE_BYTES;
+        let is_full = |line: &Line| self.bounds.are_reached(line.messages.len(), line.bytes);
         !is_full(requests) && !lanes.iter().any(|lane| is_full(lane) && lane.waiting_for.contains_key(&share()))
     }
 
     fn name(&self) -> &'static str {
-        "the embedded queue"
+        if self.shared.file.is_some() { writer::NAME } else { "the embedded queue" }
     }
 
     fn backlog(&self) -> BoxFuture<'_, Result<Backlog>> {
-        let [lanes @ .., requests] = &*self.shared.lines.lock();
-        let parked = lanes.iter().map(|lane| lane.messages.len() as u64).sum();
-        std::future::ready(Ok(Backlog { queued: requests.messages.len() as u64, parked })).boxed()
+        std::future::ready(Ok(Backlog::of(self.shared.lines.lock().iter().map(|line| line.messages.len())))).boxed()
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        OptionFuture::from(self.shared.file.as_ref().map(|file| file.close())).map(drop).boxed()
     }
 }

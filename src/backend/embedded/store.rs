@@ -7,17 +7,18 @@ use hashlink::LruCache;
 use parking_lot::Mutex;
 
 use crate::{
-    backend::store::{Command, Item, Reply, Store, Unavailable, Version},
+    backend::store::{Command, ITEM_OVERHEAD, Item, Reply, Store, Unavailable, Version},
     base::clock::{self, Millis},
     ops::health::Health,
     protocol::key::Key,
 };
 
-/// What an entry costs besides its value: the key, the links and the value's spare capacity.
-const OVERHEAD: usize = 640;
+/// For all that is not a record.
+const COORDINATION_BYTES: usize = 64 << 20;
 
 pub struct MemoryStore {
-    items: Mutex<Items>,
+    records: Mutex<Items>,
+    coordination: Mutex<Items>,
     health: Health,
 }
 
@@ -32,14 +33,18 @@ impl MemoryStore {
     pub fn new(limit: usize) -> Self {
         let health = Health::quiet();
         health.set_up();
-        Self { items: Mutex::new(Items { entries: LruCache::new_unbounded(), bytes: 0, limit, writes: 0 }), health }
+        let items = |limit| Mutex::new(Items { entries: LruCache::new_unbounded(), bytes: 0, limit, writes: 0 });
+        Self { records: items(limit), coordination: items(COORDINATION_BYTES), health }
+    }
+
+    pub(super) fn apply(&self, command: &Command) -> Reply {
+        if command.is_on_record() { &self.records } else { &self.coordination }.lock().apply(command, clock::now())
     }
 }
 
 impl Store for MemoryStore {
     fn run(&self, commands: Arc<[Command]>) -> BoxFuture<'_, Result<Vec<Reply>, Unavailable>> {
-        let (mut items, now) = (self.items.lock(), clock::now());
-        std::future::ready(Ok(commands.iter().map(|command| items.apply(command, now)).collect())).boxed()
+        std::future::ready(Ok(commands.iter().map(|command| self.apply(command)).collect())).boxed()
     }
 
     fn health(&self) -> &Health {
@@ -47,7 +52,7 @@ impl Store for MemoryStore {
     }
 
     fn item_limit(&self) -> usize {
-        self.items.lock().limit.saturating_sub(OVERHEAD)
+        self.records.lock().item_limit()
     }
 
     fn name(&self) -> &'static str {
@@ -56,19 +61,22 @@ impl Store for MemoryStore {
 }
 
 impl Items {
+    fn item_limit(&self) -> usize {
+        self.limit.saturating_sub(ITEM_OVERHEAD)
+    }
+
     fn apply(&mut self, command: &Command, now: Millis) -> Reply {
         let item = self.entries.get(command.key()).filter(|(_, until)| now < *until).map(|(item, _)| item);
         let version = item.map(|item| item.version);
         match command {
             Command::Get(_) => item.cloned().map_or(Reply::Missing, Reply::Found),
             Command::Peek(_, up_to) => item.map_or(Reply::Missing, |item| Reply::Found(item.clone().peeked(*up_to))),
-            Command::Put { value, .. } if value.len() + OVERHEAD > self.limit => Reply::TooLarge,
-            Command::Put { over, .. } if *over != version => Reply::Conflict,
-            Command::Release(_, held) if Some(*held) != version => Reply::Conflict,
+            _ if command.is_over(self.item_limit()) => Reply::TooLarge,
+            _ if command.conflicts_with(version) => Reply::Conflict,
             Command::Put { key, value, until, .. } => {
                 self.remove(key);
                 self.writes += 1;
-                self.bytes += value.len() + OVERHEAD;
+                self.bytes += value.len() + ITEM_OVERHEAD;
                 self.entries.insert(key.clone(), (Item::new(value.clone(), Version(self.writes)), *until));
                 self.evict(now);
                 Reply::Done
@@ -82,7 +90,7 @@ impl Items {
 
     fn remove(&mut self, key: &Key) {
         if let Some((item, _)) = self.entries.remove(key) {
-            self.bytes -= item.value.len() + OVERHEAD;
+            self.bytes -= item.value.len() + ITEM_OVERHEAD;
         }
     }
 

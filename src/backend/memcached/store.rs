@@ -128,9 +128,8 @@ impl Memcached {
 
     /// Servers keep no order between them, so only reads may go side by side.
     async fn spread(&self, commands: Arc<[Command]>) -> Result<Vec<Reply>, Unavailable> {
-        let is_read = |command: &Command| matches!(command, Command::Get(_) | Command::Peek(..));
         let mut replies = Vec::with_capacity(commands.len());
-        for run in commands.chunk_by(|left, right| is_read(left) && is_read(right)) {
+        for run in commands.chunk_by(|left, right| left.is_read() && right.is_read()) {
             let sent = (replies.len()..replies.len() + run.len()).map(|index| self.send(&commands, index..index + 1));
             replies.extend(try_join_all(sent).await?.into_iter().flatten());
         }
