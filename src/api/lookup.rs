@@ -1,6 +1,10 @@
 //! One request as the HTTP API handles it: looked up, queued if need be, and waited for.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::future::{join_all, try_join_all};
@@ -186,9 +190,10 @@ pub async fn publish(api: &Api, app: &App, lookups: &[Lookup]) -> Result<(), Pro
 async fn queue_all(api: &Api, app: &App, wanted: &[(&Lookup, &Message)]) -> Result<(), Problem> {
     let mut reservations = Vec::new();
     for (lookup, message) in wanted {
-        let share =
-            || Request::parse(&message.body).map_or(Arc::default(), |request| Party::of(app.id, &request).share);
-        if !api.queue.has_room(&share) {
+        let party = LazyLock::new(|| Request::parse(&message.body).ok().map(|request| Party::of(app.id, &request)));
+        let has_room =
+            |name: fn(&Party) -> Arc<str>| api.queue.has_room(&|| party.as_ref().map(name).unwrap_or_default());
+        if !has_room(Party::caller_name) || !has_room(|party| party.share.clone()) {
             return Err(Problem::unavailable("the queue is full"));
         }
         if let Some(quotas) = app.terms.quotas {

@@ -16,6 +16,8 @@ use crate::{
 
 const HOSTS_REPORTED: usize = 50;
 const FAILURES_KEPT: usize = 20;
+/// Writing a line holds up the event loop until the log's reader takes it, and thousands of calls can fail at once.
+const LOGGED_A_SECOND: usize = 100;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -50,17 +52,34 @@ struct FailureReport {
     message: String,
 }
 
-/// The newest first.
 #[derive(Default)]
-pub struct Failures(Mutex<VecDeque<FailureReport>>);
+pub struct Failures {
+    newest_first: Mutex<VecDeque<FailureReport>>,
+    /// A second, and how many there have been in it.
+    tally: Mutex<(Millis, usize)>,
+}
 
 impl Failures {
     pub fn note(&self, host: Arc<str>, url: String, key: Digest, Failure { code, message }: Failure) {
-        tracing::warn!(url, error = <&str>::from(code), cause = message, %key, "fetch failed");
+        match self.count() {
+            ..=LOGGED_A_SECOND => {
+                tracing::warn!(url, error = <&str>::from(code), cause = message, %key, "fetch failed")
+            }
+            count if count == LOGGED_A_SECOND + 1 => {
+                tracing::warn!("more fetches failed in this second than are logged")
+            }
+            _ => {}
+        }
         METRICS.failures.inc();
-        let mut failures = self.0.lock();
+        let mut failures = self.newest_first.lock();
         failures.truncate(FAILURES_KEPT - 1);
         failures.push_front(FailureReport { at: clock::now(), host, url, error: code, message });
+    }
+
+    fn count(&self) -> usize {
+        let (mut tally, second) = (self.tally.lock(), clock::now() / 1000);
+        *tally = (second, if tally.0 == second { tally.1 + 1 } else { 1 });
+        tally.1
     }
 }
 
@@ -71,6 +90,6 @@ impl Report {
             Reverse((host.jammed, host.breaker == "open" || host.figures.paused_until.is_some(), host.figures.calls))
         });
         hosts.truncate(HOSTS_REPORTED);
-        Self { hosts, failures: failures.0.lock().iter().cloned().collect() }
+        Self { hosts, failures: failures.newest_first.lock().iter().cloned().collect() }
     }
 }

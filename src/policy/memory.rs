@@ -11,7 +11,9 @@ use crate::base::clock::Millis;
 
 /// These may grow with no reservation while a quarter of the budget is free.
 const SMALL: usize = 256 * 1024;
-/// The last sixteenth of the budget is for reservations of up to this size.
+/// The last eighth of the budget is for accounts this young, and for this much of each. A crowd of older ones that
+/// wait would otherwise take whatever comes free, and an ordinary answer would wait with them.
+const YOUNG: Millis = 250;
 const MODEST: usize = 2 << 20;
 const RESERVATION_LIFETIME: Millis = 100;
 /// A transfer that is slower than this many bytes a millisecond falls behind.
@@ -30,6 +32,7 @@ pub struct Want {
 #[derive(Default)]
 pub struct Account {
     owner: u64,
+    opened_at: Millis,
     bytes: usize,
     /// Never less than `bytes`.
     reserved: usize,
@@ -66,8 +69,8 @@ impl Accounts {
         !self.waiting.is_empty()
     }
 
-    pub fn open(&mut self, id: u64, owner: u64) {
-        self.accounts.entry(id).or_insert_with(|| Account { owner, ..Account::default() });
+    pub fn open(&mut self, id: u64, owner: u64, now: Millis) {
+        self.accounts.entry(id).or_insert_with(|| Account { owner, opened_at: now, ..Account::default() });
     }
 
     pub fn close(&mut self, id: u64) {
@@ -101,11 +104,13 @@ impl Accounts {
         let Some(account) = self.accounts.get_mut(&id) else { return true };
         let (others, at_most) = (self.used - account.reserved, at_most.max(bytes));
         let unreserved = if bytes <= SMALL { self.limit / 4 * 3 } else { self.limit / 2 };
-        let reservable = if at_most <= MODEST { self.limit } else { self.limit / 16 * 15 };
+        let modest = Some(at_most.min(MODEST)).filter(|modest| bytes <= *modest && now < account.opened_at + YOUNG);
         if bytes <= account.reserved || others + bytes <= unreserved || self.overdrawn == Some(id) {
             account.reserved = account.reserved.max(bytes);
-        } else if others + at_most <= reservable {
+        } else if others + at_most <= self.limit / 8 * 7 {
             (account.reserved, account.reserved_at) = (at_most, now);
+        } else if let Some(modest) = modest.filter(|modest| others + modest <= self.limit) {
+            (account.reserved, account.reserved_at) = (modest, now);
         } else if may_overdraw && self.overdrawn.is_none() {
             (account.reserved, self.overdrawn) = (bytes, Some(id));
         } else {
@@ -197,7 +202,7 @@ mod tests {
             let (limit, at_most) = (random.usize(1..40) * MIB, 8 * MIB);
             let mut accounts = Accounts::new(limit);
             let mut bodies: Vec<_> = (0..100).map(|id| (id, random.usize(1..at_most))).collect();
-            bodies.iter().for_each(|(id, _)| accounts.open(*id, id % 7));
+            bodies.iter().for_each(|(id, _)| accounts.open(*id, id % 7, 0));
             for now in 0..100_000 {
                 random.shuffle(&mut bodies);
                 bodies.retain(|&(id, size)| {
@@ -226,8 +231,8 @@ mod tests {
     fn a_stalled_body_gives_way_soon_to_a_lighter_owner_and_late_to_its_own() {
         for (owner, due) in [(2, STALLED), (1, HOPELESS)] {
             let (mut accounts, want) = (Accounts::new(MIB), Want { bytes: 2 * MIB, at_most: 2 * MIB });
-            accounts.open(1, 1);
-            accounts.open(2, owner);
+            accounts.open(1, 1, 0);
+            accounts.open(2, owner, 0);
             accounts.transferred(1, 0, 0);
             assert!(accounts.grow(1, want, 0) && !accounts.grow(2, want, 0));
             accounts.transferred(1, 1, due - 1);

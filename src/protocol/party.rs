@@ -26,6 +26,10 @@ impl Party {
         Self { share, caller: Digest::of_caller(&host, identity.zip(url)), host }
     }
 
+    pub fn caller_name(&self) -> Arc<str> {
+        self.caller.to_string().into()
+    }
+
     pub fn of(app: AppId, request: &Request) -> Self {
         Self::new(app, request.parse_url().ok().as_ref(), Some(request))
     }

@@ -170,7 +170,7 @@ impl Charge {
 
     fn enter(&mut self, bytes: usize) -> Option<Arc<Ledger>> {
         if !self.is_entered && bytes > FREE_BYTES {
-            self.ledger.state.lock().accounts.open(self.id, self.owner);
+            self.ledger.state.lock().accounts.open(self.id, self.owner, clock::now());
             self.is_entered = true;
         }
         self.is_entered.then(|| self.ledger.clone())

@@ -59,7 +59,7 @@ impl Life {
             Joined::NoRoom(delivery, _, channel) if clock::now() >= ask.deadline => {
                 self.teller.tell_late(delivery, channel)
             }
-            Joined::NoRoom(delivery, job, _) => self.lanes.parking.overflow(delivery, job.party.share),
+            Joined::NoRoom(delivery, job, _) => self.lanes.parking.overflow(delivery, self.flights.blame(&job)),
         }
     }
 

@@ -21,6 +21,8 @@ use crate::{
 };
 
 pub const PATIENCE: Duration = Duration::from_secs(3);
+/// What is read before the rest of the process gets a turn.
+const TURN_BYTES: usize = 4 << 20;
 const WRITE_BYTES: usize = 64 * 1024;
 
 pub struct Batch {
@@ -67,7 +69,7 @@ async fn write_commands(
 }
 
 async fn read_replies(reader: impl AsyncRead + Unpin, mut awaited: mpsc::UnboundedReceiver<Batch>) -> io::Result<()> {
-    let mut reader = BufReader::with_capacity(16 * 1024, reader);
+    let (mut reader, mut read) = (BufReader::with_capacity(16 * 1024, reader), 0);
     loop {
         // Reading while idle notices at once that memcached has gone.
         let batch = tokio::select! {
@@ -84,6 +86,11 @@ async fn read_replies(reader: impl AsyncRead + Unpin, mut awaited: mpsc::Unbound
             io::Result::Ok(())
         };
         tokio::time::timeout(PATIENCE, reading).await.map_err(|_| io::Error::other("no reply in 3 s"))??;
+        read += replies.iter().map(|reply| if let Reply::Found(item) = reply { item.size } else { 0 }).sum::<usize>();
         let _ = batch.replies.send(replies);
+        if read >= TURN_BYTES {
+            read = 0;
+            tokio::task::yield_now().await;
+        }
     }
 }

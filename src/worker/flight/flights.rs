@@ -153,6 +153,13 @@ impl Flights {
         true
     }
 
+    /// What a request with no room is parked for: its caller if that holds much itself, and else its whole share. A
+    /// queue whose lane is full refuses more of the same.
+    pub fn blame(&self, job: &Job) -> Arc<str> {
+        let (_, bytes) = self.table.lock().holdings.of_caller(&job.party.share, job.party.caller);
+        if bytes >= 8 * FLIGHT_BYTES { job.party.caller_name() } else { job.party.share.clone() }
+    }
+
     pub fn has(&self, digest: Digest) -> bool {
         self.table.lock().flights.contains_key(&digest)
     }

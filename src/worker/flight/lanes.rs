@@ -57,7 +57,7 @@ impl Lanes {
         } else if clock::now() >= ask.deadline {
             return Some(delivery);
         } else {
-            self.parking.park(delivery, Some(job.party.share)).await;
+            self.parking.park(delivery, Some(self.flights.blame(&job))).await;
         }
         None
     }

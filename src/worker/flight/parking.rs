@@ -29,13 +29,13 @@ impl Parking {
     }
 
     /// For a request that the worker has no room for.
-    pub fn overflow(self: &Arc<Self>, delivery: Delivery, share: Arc<str>) {
+    pub fn overflow(self: &Arc<Self>, delivery: Delivery, waits_for: Arc<str>) {
         METRICS.parked.inc();
         let parking = self.clone();
-        self.tasks.spawn(async move { parking.park(delivery, Some(share)).await });
+        self.tasks.spawn(async move { parking.park(delivery, Some(waits_for)).await });
     }
 
-    /// With no share to wait for, it is a backup.
+    /// With nothing to wait for, it is a backup.
     pub async fn park(&self, mut delivery: Delivery, waits_for: Option<Arc<str>>) {
         delivery.message.waits_for = waits_for;
         let lane = lane_for(&mut delivery.message);
@@ -71,11 +71,11 @@ impl Parking {
     }
 }
 
-/// Notes the time on the message. A share keeps to one lane, so that its overflow stays in order.
+/// Notes the time on the message. A caller or share keeps to one lane, so that its overflow stays in order.
 pub fn lane_for(message: &mut Message) -> QueueId {
     message.parked_at = Some(clock::now());
     QueueId::Lane(match &message.waits_for {
-        Some(share) => crc32fast::hash(share.as_bytes()) as usize % OVERFLOW_LANES,
+        Some(name) => crc32fast::hash(name.as_bytes()) as usize % OVERFLOW_LANES,
         None => OVERFLOW_LANES + fastrand::usize(..BACKUP_LANES),
     })
 }

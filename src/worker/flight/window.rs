@@ -193,7 +193,8 @@ mod tests {
     async fn slow_requests_that_fill_it_are_backed_up_so_that_the_rest_are_delivered() {
         with_window(20, async |window, queue, tickets| {
             sleep(3 * PATIENCE).await;
-            assert_eq!((tickets.lock().len(), queue.backlog().await.unwrap().parked), (20, 16));
+            let parked = queue.backlog().await.unwrap().parked;
+            assert_eq!((tickets.lock().len(), parked), (20, 16));
             let [ended, abandoned] = [(); 2].map(|()| tickets.lock().remove(0));
             let ids = [ended.id, ended.id, abandoned.id];
             assert!(ended.is_live());
