@@ -63,7 +63,7 @@ impl Bounds {
 pub struct Message {
     pub body: Bytes,
     pub first_seen: Option<Millis>,
-    /// The share that it was last parked for.
+    /// The caller or share that it was parked for. A backup has none.
     pub waits_for: Option<Arc<str>>,
     pub parked_at: Option<Millis>,
     /// Present on a backup: a copy that is parked while the worker that made it goes on with the request.
@@ -204,8 +204,8 @@ pub trait Queue: Send + Sync {
         Box::pin(async { Ok(()) })
     }
 
-    /// Whether to take a new request of this share.
-    fn has_room(&self, _share: &dyn Fn() -> Arc<str>) -> bool {
+    /// Whether to take a new request of this caller or share.
+    fn has_room(&self, _name: &dyn Fn() -> Arc<str>) -> bool {
         true
     }
 
