@@ -42,6 +42,17 @@ describe('the data file', { concurrency: 4 }, () => {
     assert.deepEqual([(await site.record(kept)).body, await site.record(forgotten), service.callsTo('/kept').length], ['/kept', null, 1])
   })
 
+  test('a request that keeps killing the process ends as a failed record, with no wait for a lease', async (t) => {
+    const site = await onFile(t)
+    const service = await webService(t, async () => void (await restart(site, 'SIGKILL', { ready: false })))
+
+    // The process may be killed before it has answered.
+    await site.publish({ url: service.url(), channel: 'page' }).catch(() => {})
+    await site.hinted('page', 20)
+
+    assert.deepEqual([(await site.record({ url: service.url() })).error, service.calls.length], ['crashed', 4])
+  })
+
   test("only its owner may read it, and requests' headers are gone from it once they are done", async (t) => {
     const answer = gate()
     // Ending in another order than they came makes SQLite move rows between pages.

@@ -81,7 +81,7 @@ describe('requests that outlive their worker', { concurrency: 4 }, () => {
     await site.start('worker')
 
     await site.hinted(channels)
-    await until('the backups to be gone', async () => (await site.broker.backlog()) + (await site.workers[1].metric('sidefetch_unacknowledged')) === 0)
+    await until('the backups to be gone', async () => (await site.workers[1].metric('sidefetch_(?:backlog|backlog_parked|unacknowledged)')) === 0)
     assert.deepEqual(services.map((service) => service.calls.length), [60, 60, 60, 60])
   })
 
@@ -90,7 +90,7 @@ describe('requests that outlive their worker', { concurrency: 4 }, () => {
     const service = await webService(t, async () => {
       await site.workers.at(-1).kill()
       // Only so that the test need not wait for each lease to lapse.
-      await site.memcached.delete(`${site.namespace}:v1:flight:${digest({ url: service.url() })}`)
+      await site.store.delete(`${site.namespace}:v1:flight:${digest({ url: service.url() })}`)
       await site.start('worker', { ready: false })
     })
 
@@ -101,7 +101,7 @@ describe('requests that outlive their worker', { concurrency: 4 }, () => {
 
   test('requests that the first release parked are served', async (t) => {
     const service = await webService(t)
-    const site = await deployment(t)
+    const site = await deployment(t, { backend: 'rabbit' })
     const channel = await site.broker.channel()
 
     for (const lane of times(8, Number)) {

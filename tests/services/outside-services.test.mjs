@@ -121,7 +121,7 @@ describe('outside services, as their docs describe them', { concurrency: 4 }, ()
     const store = await memcached({ args: ['-M', '-m', 8] })
     t.after(store.stop)
     const service = await webService(t, ({ path }) => (path.startsWith('/large') ? randomBytes(900_000) : 'ok'))
-    const site = await deployment(t, { gateways: 1, hints: 'pusher', env: { MEMCACHE_SERVERS: store.address } })
+    const site = await deployment(t, { backend: 'rabbit', gateways: 1, hints: 'pusher', env: { MEMCACHE_SERVERS: store.address } })
     const ask = async (path) => (await site.api('/v1/fetch?wait=20', { url: service.url(path) })).json
     await ask('/small')
 
@@ -133,7 +133,7 @@ describe('outside services, as their docs describe them', { concurrency: 4 }, ()
   })
 
   test("no channel's prefetch is changed once it has a consumer, since LavinMQ would change that consumer's too", async (t) => {
-    const site = await deployment(t, { workers: 0 })
+    const site = await deployment(t, { backend: 'rabbit', workers: 0 })
     const [QOS, CONSUME] = [0x003c000a, 0x003c0014]
     const seen = []
     const up = (chunk, connection) => {
@@ -154,7 +154,7 @@ describe('outside services, as their docs describe them', { concurrency: 4 }, ()
 
   test('a call that waits on an expired large record does not keep reading it', async (t) => {
     const service = await webService(t, ({ number }) => [randomBytes(900_000), slowly(3, 'new')][number - 1] ?? hang())
-    const site = await deployment(t)
+    const site = await deployment(t, { backend: 'rabbit' })
     let read = 0
     const port = await tap(t, site.memcached.port, { down: (chunk) => (read += chunk.length) })
     await site.start('gateway', { env: { MEMCACHE_SERVERS: `127.0.0.1:${port}` } })

@@ -56,6 +56,7 @@ function client(port) {
     getMany,
     get: async (key) => [...(await getMany([key])).values()].map((value) => ({ value }))[0] ?? null,
     set: (key, value) => command('SET', key, Buffer.concat([Buffer.from('1'.repeat(16) + (value.indexOf('\n') + 1).toString(16).padStart(8, '0')), value])),
+    delete: (key) => command('DEL', key),
     keys: async (pattern = '*') => (await command('KEYS', pattern)).map(String),
     info: async (name) => Number(String(await command('INFO')).match(new RegExp(`^${name}:(\\d+)`, 'm'))[1]),
     /** Resolves once subscribed. It lasts until the server stops. */
@@ -68,7 +69,7 @@ function client(port) {
 
 /**
  * Starts Redis, or the program that REDIS_SERVER names, with extra `args`. Gives `{ url, port, stop(signal), start() }`,
- * `command(...words)`, `keys()`, `info(name)`, `subscribe(channel, listener)`, and `get`, `getMany` and `set` for the store.
+ * `command(...words)`, `keys()`, `info(name)`, `subscribe(channel, listener)`, and `get`, `getMany`, `set` and `delete` for the store.
  */
 export async function redis({ args = [] } = {}) {
   const [port, cwd] = [await freePort(), scratchDir('redis')]
