@@ -40,9 +40,9 @@ pub struct Names {
     proven: Mutex<LruCache<IpAddr, ()>>,
 }
 
-struct Lookup<'a>(&'a Names, u64);
+struct UnderWay<'a>(&'a Names, u64);
 
-impl Drop for Lookup<'_> {
+impl Drop for UnderWay<'_> {
     fn drop(&mut self) {
         self.0.lookups.lock().1.remove(&self.1);
     }
@@ -109,7 +109,7 @@ impl Names {
             }
             *count += 1;
             under_way.insert(*count, sender);
-            Lookup(self, *count)
+            UnderWay(self, *count)
         };
         tokio::select! {
             found = self.resolver.lookup_ip(name) => match found {

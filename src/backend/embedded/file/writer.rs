@@ -30,7 +30,7 @@ use crate::{
 
 pub const NAME: &str = "the data file";
 const BATCH_BYTES: usize = 8 << 20;
-const BATCH_JOBS: usize = 4096;
+const BATCH_OPERATIONS: usize = 4096;
 /// SQLite's log holds a finished request until it is emptied, which is after this much quiet or at the latest.
 const SCRUB_WHEN_QUIET: Duration = Duration::from_millis(50);
 const SCRUB_AT_LATEST: Duration = Duration::from_secs(1);
@@ -39,14 +39,14 @@ const RETRY_EVERY: Duration = Duration::from_secs(1);
 const SPARE_BYTES: usize = 256 << 10;
 
 pub struct DataFile {
-    /// Unbounded, but a job either has a caller that waits for it or ends a request.
-    jobs: mpsc::Sender<Job>,
+    /// Unbounded, but an operation either has a caller that waits for it or ends a request.
+    operations: mpsc::Sender<Operation>,
     /// Down while nothing can be written, though reads then go on.
     pub(super) health: Arc<Health>,
 }
 
-/// A job that fails is dropped, and its caller learns of it that way.
-enum Job {
+/// An operation that fails is dropped, and its caller learns of it that way.
+enum Operation {
     Run(Vec<Command>, Millis, oneshot::Sender<Vec<Reply>>),
     Add(QueueId, Vec<u8>, Box<dyn FnOnce(RowId) + Send>),
     Remove(RowId),
@@ -70,34 +70,34 @@ impl DataFile {
             sleep(Duration::from_millis(fastrand::u64(50..150))).await;
         };
         tracing::info!(path = %path.display(), requests = requests.len(), "opened the data file");
-        let ((jobs, inbox), health) = (mpsc::channel(), writer.health.clone());
+        let ((operations, inbox), health) = (mpsc::channel(), writer.health.clone());
         health.set_up();
         std::thread::Builder::new().name("data file".into()).spawn(move || {
             let closer = writer.run(&inbox);
             drop((writer, closer));
         })?;
-        Ok((Arc::new(Self { jobs, health }), requests))
+        Ok((Arc::new(Self { operations, health }), requests))
     }
 
     pub(super) async fn run(&self, commands: Vec<Command>) -> Option<Vec<Reply>> {
         let (replies, replied) = oneshot::channel();
-        let _ = self.jobs.send(Job::Run(commands, clock::now(), replies));
+        let _ = self.operations.send(Operation::Run(commands, clock::now(), replies));
         replied.await.ok()
     }
 
     /// Calls `then` once the request is on disk, whether or not anybody still waits for that.
     pub fn add(&self, to: QueueId, message: &Message, then: impl FnOnce(RowId) + Send + 'static) {
-        let _ = self.jobs.send(Job::Add(to, message.pack(), Box::new(then)));
+        let _ = self.operations.send(Operation::Add(to, message.pack(), Box::new(then)));
     }
 
     pub fn remove(&self, id: RowId) {
-        let _ = self.jobs.send(Job::Remove(id));
+        let _ = self.operations.send(Operation::Remove(id));
     }
 
-    /// Ends once all earlier jobs are written and the file is free for another process.
+    /// Ends once all earlier operations are written and the file is free for another process.
     pub async fn close(&self) {
         let (closer, closed) = oneshot::channel();
-        let _ = self.jobs.send(Job::Close(closer));
+        let _ = self.operations.send(Operation::Close(closer));
         let _ = closed.await;
     }
 }
@@ -136,7 +136,7 @@ impl Writer {
     }
 
     /// Runs until it is closed, or the `DataFile` is dropped.
-    fn run(&mut self, inbox: &Receiver<Job>) -> Option<oneshot::Sender<()>> {
+    fn run(&mut self, inbox: &Receiver<Operation>) -> Option<oneshot::Sender<()>> {
         loop {
             let first = match self.state {
                 State::Clean | State::Damaged => inbox.recv().map_err(RecvTimeoutError::from),
@@ -147,7 +147,7 @@ impl Writer {
                 return None;
             }
             let is_quiet = first.is_err();
-            let closer = self.serve(first.into_iter().chain(inbox.try_iter()).take(BATCH_JOBS));
+            let closer = self.serve(first.into_iter().chain(inbox.try_iter()).take(BATCH_OPERATIONS));
             if closer.is_some() {
                 return closer;
             }
@@ -164,23 +164,23 @@ impl Writer {
     }
 
     /// Reads are answered first, so that they wait for no sync and see nothing that may yet be rolled back.
-    fn serve(&mut self, jobs: impl Iterator<Item = Job>) -> Option<oneshot::Sender<()>> {
+    fn serve(&mut self, operations: impl Iterator<Item = Operation>) -> Option<oneshot::Sender<()>> {
         let (mut writes, mut bytes, mut closer) = (Vec::new(), 0, None);
-        for job in jobs {
-            match job {
-                Job::Run(commands, now, caller) if commands.iter().all(Command::is_read) => {
+        for operation in operations {
+            match operation {
+                Operation::Run(commands, now, caller) if commands.iter().all(Command::is_read) => {
                     let replies = self.attempt(0, |writer| writer.apply(&commands, now));
                     replies.map(|replies| caller.send(replies));
                 }
-                Job::Remove(id) => self.finished.push(id),
-                Job::Close(caller) => closer = Some(caller),
-                Job::Run(ref commands, ..) => {
+                Operation::Remove(id) => self.finished.push(id),
+                Operation::Close(caller) => closer = Some(caller),
+                Operation::Run(ref commands, ..) => {
                     bytes += commands.iter().map(Command::bytes_written).sum::<usize>();
-                    writes.push(job);
+                    writes.push(operation);
                 }
-                Job::Add(_, ref packed, _) => {
+                Operation::Add(_, ref packed, _) => {
                     bytes += packed.len();
-                    writes.push(job);
+                    writes.push(operation);
                 }
             }
             if bytes >= BATCH_BYTES {
@@ -198,22 +198,22 @@ impl Writer {
         commands.iter().map(|command| self.items.apply(&self.database, command, now)).collect()
     }
 
-    fn commit(&mut self, writes: Vec<Job>) -> rusqlite::Result<Vec<Then>> {
+    fn commit(&mut self, writes: Vec<Operation>) -> rusqlite::Result<Vec<Then>> {
         self.database.execute_batch("BEGIN")?;
         self.finished.iter().try_for_each(|id| requests::remove(&self.database, *id))?;
         self.items.sweep(&self.database, self.now)?;
         let mut afterwards: Vec<Then> = Vec::with_capacity(writes.len());
-        for job in writes {
-            match job {
-                Job::Run(commands, now, caller) => {
+        for operation in writes {
+            match operation {
+                Operation::Run(commands, now, caller) => {
                     let replies = self.apply(&commands, now)?;
                     afterwards.push(Box::new(move || drop(caller.send(replies))));
                 }
-                Job::Add(to, packed, then) => {
+                Operation::Add(to, packed, then) => {
                     let id = requests::add(&self.database, to, &packed)?;
                     afterwards.push(Box::new(move || then(id)));
                 }
-                Job::Remove(_) | Job::Close(_) => {}
+                Operation::Remove(_) | Operation::Close(_) => {}
             }
         }
         self.database.execute_batch("COMMIT")?;
