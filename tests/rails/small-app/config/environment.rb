@@ -5,8 +5,6 @@ require "rails"
 require "action_controller/railtie"
 require "sidefetch"
 
-# Lets a test put two machines on this one.
-Socket.define_singleton_method(:gethostname) { ENV.fetch("MACHINE") } if ENV.key?("MACHINE")
 $stdout.sync = true
 
 class SmallApp < Rails::Application

@@ -21,6 +21,7 @@ module Sidefetch
         @room = SizedQueue.new(descriptors * 3 / 8)
         @arrivals = Queue.new
         @connected = Queue.new
+        @log = Transports::OutageLog.new("the gateway")
         @selector = NIO::Selector.new
         Thread.new { loop { connect(*@arrivals.pop) } }.name = "sidefetch dial"
         Thread.new { loop { move_bytes } }.name = "sidefetch relay"
@@ -55,6 +56,7 @@ module Sidefetch
         sleep RETRY_SECONDS until Clock.seconds > deadline || (gateway = dial(request))
         return turn_away(browser) unless gateway
 
+        @log.up
         @connected << Tunnel.new(browser, gateway)
         @selector.wakeup
       end
@@ -65,16 +67,14 @@ module Sidefetch
         socket.setsockopt(:TCP, :NODELAY, true)
         socket.write(request.text_for(url))
         socket
-      rescue StandardError
+      rescue StandardError => e
+        @failure = e.message
         socket&.close
       end
 
       def turn_away(browser)
-        browser.write(UNAVAILABLE)
-      rescue StandardError
-        nil
-      ensure
-        browser.close
+        @log.down("browsers get no hints, and poll by the clock (#{@failure})")
+        Tunnel.hang_up(browser, UNAVAILABLE)
         @room.pop
       end
 

@@ -10,6 +10,17 @@ module Sidefetch
 
       attr_reader :sockets
 
+      # An error here must not end a thread that serves every other browser.
+      def self.hang_up(socket, last_words = "")
+        begin
+          socket.write(last_words)
+        ensure
+          socket.close
+        end
+      rescue StandardError
+        nil
+      end
+
       def initialize(browser, gateway)
         @browser = browser
         @gateway = gateway
@@ -32,7 +43,7 @@ module Sidefetch
         false
       end
 
-      def close = sockets.each(&:close)
+      def close = sockets.each { |socket| Tunnel.hang_up(socket) }
 
       private
 
