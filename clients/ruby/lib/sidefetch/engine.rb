@@ -28,7 +28,10 @@ module Sidefetch
 
     initializer "sidefetch.pages" do
       ActiveSupport.on_load(:action_controller) { include Holes::Page }
-      ActiveSupport.on_load(:action_view) { include Holes::Helper }
+      ActiveSupport.on_load(:action_view) do
+        include Holes::Helper
+        ActionView::CollectionRenderer.prepend(Holes::CachedCollections)
+      end
     end
 
     initializer "sidefetch.routes" do |app|

@@ -161,6 +161,25 @@ class AccessTest < HoleTest
     end
   end
 
+  test "a collection that a controller caches gives one user's answer to no other" do
+    partials(item: HOLE, answer: "<%= result.text %> for <%= current_user %>")
+    stub_sidefetch URL, body: "personal"
+    get "/login?user=ann"
+    with_config(raise_errors: false) { get "/list" }
+    get "/login?user=bob"
+    get "/list"
+
+    refute_includes response.body, "personal"
+    assert_equal [{ "state" => "refused" }], poll_sidefetch
+  end
+
+  test "a hole in a shared cache polls at once, since no hint comes for an answer that is stored" do
+    stub_sidefetch URL
+    [["<% cache 'widget' do %>#{HOLE}<% end %>", {}], [HOLE, { cdn: true }]].each do |page, params|
+      assert_includes with_config(raise_errors: false) { visit(page, **params) }, "data-sidefetch-poll-now"
+    end
+  end
+
   test "a malformed poll is a 400" do
     [{}, { tokens: "a" }, { tokens: [] }, { tokens: ["a"] * 101 }].each do |params|
       post "/sidefetch", params:, as: :json

@@ -59,6 +59,11 @@ class PagesController < SiteController
 
   def members = show
 
+  def list
+    @authorized = true
+    render partial: "t/item", collection: [1], cached: true
+  end
+
   def login
     reset_session if params[:reset]
     session[:user] = params[:user]
@@ -67,7 +72,7 @@ class PagesController < SiteController
 end
 
 TestApp.routes.draw do
-  %w[show members login].each { |action| get action, to: "pages##{action}" }
+  %w[show members list login].each { |action| get action, to: "pages##{action}" }
   get "products/:id", to: "pages#show", as: :product
   match "*anything", to: ->(_env) { [404, {}, []] }, via: :all
 end
@@ -87,11 +92,13 @@ class HoleTest < ActionDispatch::IntegrationTest
   end
 
   def partials(**sources)
-    @partials = (@partials || {}).merge(sources.transform_keys { |name| "t/_#{name}.html.erb" })
-    Sidefetch::FragmentsController.view_paths = [ActionView::FixtureResolver.new(@partials),
-                                                 *ActionController::Base.view_paths]
+    @partials = (@partials || {}).merge(sources.transform_keys { |name| partial_file(name.to_s) })
+    paths = [ActionView::FixtureResolver.new(@partials), *ActionController::Base.view_paths]
+    [Sidefetch::FragmentsController, PagesController].each { |controller| controller.view_paths = paths }
     ActionView::LookupContext::DetailsKey.clear
   end
+
+  def partial_file(name) = "#{name.include?('/') ? name.sub('/', '/_') : "t/_#{name}"}.html.erb"
 
   def visit(erb, path = "/show", **params)
     SiteController.page = erb

@@ -49,6 +49,15 @@ class WaitingTest < HoleTest
     assert_equal "up", poll_sidefetch(html).first["html"]
   end
 
+  test "a cached collection in a waiting fragment stores nothing" do
+    partials(list: "<%= render partial: 't/item', collection: [1], cached: true %>",
+             item: "<%= Sidefetch.get('#{URL}').ok? ? 'up' : 'down' %>")
+    html = visit('<%= sidefetch partial: "t/list" %>')
+    stub_sidefetch URL
+
+    assert_equal "up", poll_sidefetch(html).first["html"]
+  end
+
   test "outside a fragment, reading a pending body is an ordinary error" do
     assert_equal "nil Sidefetch::NoAnswer",
                  visit("<% r = Sidefetch.get('#{URL}') %><%= r.status.inspect %> <%= (r.text rescue $!.class) %>")

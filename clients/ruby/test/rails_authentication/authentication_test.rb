@@ -61,6 +61,23 @@ class AuthenticationTest < ActionDispatch::IntegrationTest
     [ASK + HOLE, HOLE + ASK, HOLE].each { assert_equal "Hello ann", poll_sidefetch(waiting(_1)).first["html"] }
   end
 
+  test "a stored answer is shown to the same user as a polled one, though the page never asks who it is" do
+    get "/sign_in?id=ann"
+    stub_sidefetch(/example/)
+    get "/show", params: { page: HOLE }
+
+    assert_equal "Hello ann", response.body
+  end
+
+  test "a user is recognized before the app has ever called Current.user" do
+    Current.singleton_class.remove_method(:user) if Current.singleton_class.method_defined?(:user, false)
+    get "/sign_in?id=ann"
+    html = waiting(HOLE)
+    get "/sign_in?id=bob"
+
+    assert_equal [{ "state" => "refused" }], poll_sidefetch(html)
+  end
+
   test "a visitor's hole fills, also after a sign-in from another tab" do
     html = waiting(ASK + HOLE)
 

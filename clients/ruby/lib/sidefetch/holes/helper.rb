@@ -36,18 +36,8 @@ module Sidefetch
       end
 
       # Rails 7's caching? would not do: it is false in development, where caching is off and the mistake is made.
-      def cache(*arguments)
-        Sharing.within(:cache) do
-          # What a waiting fragment has rendered is incomplete, and must not be stored.
-          super(*arguments) { yield.tap { raise Waiting if sidefetch_wait.fragment? && sidefetch_wait.pending? } }
-        end
-      end
+      def cache(*arguments, &content) = super(*arguments) { Sharing.caching(&content) }
       ruby2_keywords :cache
-
-      def render(options = {}, *)
-        options.is_a?(Hash) && options[:cached] ? Sharing.within(:cache) { super } : super
-      end
-      ruby2_keywords :render
 
       private
 

@@ -23,7 +23,7 @@ module Sidefetch
       # What is rendered outside an action has passed no filter, and goes to whomever the app sends it. Its hole shows
       # them no more than a stored answer would have.
       def tie_to(controller)
-        in_action = controller.try(:request) && controller.action_name
+        in_action = Holes.in_action?(controller)
         self.visitor = in_action ? Visitor.new(controller).claim : Visitor::ANYONE
         self.skipped_filters = in_action ? SkippedFilters.of(controller) : SkippedFilters.all
         self.expires_at = Seal.expiry

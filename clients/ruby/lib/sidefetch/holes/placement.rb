@@ -15,6 +15,8 @@ module Sidefetch
       def render(tag, &placeholder)
         @fragment.check_templates
         Sharing.complain(@hole.name, @shared_in) if @shared_in && !@hole.public
+        # A poll finds out who is signed in before it renders, so the page must too.
+        Users.resume_session(@view.controller) if !@hole.public && Holes.in_action?(@view.controller)
         html = content
         html && !cached? ? html : element(tag, placeholder)
       end
@@ -43,8 +45,11 @@ module Sidefetch
         { "data-sidefetch-token" => @hole.token, "data-sidefetch-channel" => @hole.channel,
           "data-sidefetch-public" => ("" if @hole.public),
           "data-sidefetch-timeout" => (@wait.remaining_ms unless @hole.public),
-          "data-sidefetch-poll-now" => ("" if @hole.public || @wait.degraded?), "aria-busy" => "true" }
+          "data-sidefetch-poll-now" => ("" if poll_now?), "aria-busy" => "true" }
       end
+
+      # No hint comes for an answer that was stored already, or to a later reader of a cache.
+      def poll_now? = @hole.public || cached? || @wait.degraded?
     end
   end
 end

@@ -18,6 +18,12 @@ module Sidefetch
           Thread.current[:sidefetch_sharing] = previous
         end
 
+        # Renders what a cache is about to store. That of a waiting fragment is incomplete, and must not get there.
+        def caching(&)
+          wait = Wait.current
+          within(:cache, &).tap { raise Waiting if wait&.fragment? && wait&.pending? }
+        end
+
         # A key of PLACES, or nil.
         def place(controller) = Thread.current[:sidefetch_sharing] || (:response if shared_response?(controller))
 

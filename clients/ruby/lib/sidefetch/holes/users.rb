@@ -12,8 +12,6 @@ module Sidefetch
           users.filter_map { |user| name_of(user) }.uniq
         end
 
-        private
-
         # With Rails's authentication generator, Current is empty on an open page until something asks.
         def resume_session(controller)
           return unless defined?(::Current.session) && controller.respond_to?(:resume_session, true)
@@ -21,12 +19,15 @@ module Sidefetch
           controller.send(:resume_session)
         end
 
+        private
+
         def current_user(controller)
           # Devise's own raises where there is no Warden, as in a controller test that signs nobody in.
           return if defined?(::Devise) && !controller.request.env["warden"]
           return controller.send(:current_user) if controller.respond_to?(:current_user, true)
 
-          ::Current.try(:user) if defined?(::Current)
+          # In Rails 6.1 the class does not respond to a delegated method until that has been called once.
+          ::Current.try(:user) || ::Current.try(:instance).try(:user) if defined?(::Current)
         end
 
         # Devise has a current_admin, and so on, for each of its scopes.
