@@ -44,6 +44,14 @@ class RenderingTest < HoleTest
                                               '"http://www.example.com/products/1?theme=dark"'
   end
 
+  test "a partial finds others by their short names, as it would outside a hole" do
+    partials(answer: "<%= render 'row', text: result.text %>", "pages/row": "<i><%= text %></i>")
+    html = visit(HOLE)
+    stub_sidefetch URL, body: "here"
+
+    assert_equal ["<i>here</i>"] * 2, [poll_sidefetch(html).first["html"], visit(HOLE)]
+  end
+
   test "a mistake in the helper's arguments raises on the page, stored answer or not" do
     stub_sidefetch URL, body: "here"
     { "partial: 't/answer', locals: { a: Object.new }" => /Unsupported argument type/,

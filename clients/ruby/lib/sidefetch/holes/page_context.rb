@@ -8,7 +8,7 @@ module Sidefetch
 
       def self.of(view)
         new("locale" => I18n.locale.to_s, "zone" => Time.zone&.name,
-            "variants" => view.lookup_context.variants.map(&:to_s),
+            "variants" => view.lookup_context.variants.map(&:to_s), "prefixes" => view.lookup_context.prefixes,
             "url_options" => view.try(:url_options).to_h.compact.as_json)
       end
 
@@ -23,8 +23,13 @@ module Sidefetch
       # Takes its locale from I18n, so it belongs inside +apply+.
       def lookup_context
         ActionView::LookupContext.new(FragmentsController._view_paths,
-                                      { formats: [:html], variants: to_h["variants"].map(&:to_sym) }, ["application"])
+                                      { formats: [:html], variants: to_h["variants"].map(&:to_sym) }, prefixes)
       end
+
+      private
+
+      # The directories in which a partial is looked for, if its name has none.
+      def prefixes = to_h["prefixes"].to_a | ["application"]
     end
   end
 end

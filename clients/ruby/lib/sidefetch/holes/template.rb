@@ -33,7 +33,7 @@ module Sidefetch
         def check(lookup_context)
           return if lookup_context.exists?(name, prefixes(lookup_context), true)
 
-          raise ArgumentError, "There is no partial #{name.inspect}. Give its whole path, as in \"rates/table\""
+          raise ArgumentError, "There is no partial #{name.inspect}. Try its whole path, as in \"rates/table\""
         end
 
         def render(view, locals) = view.render(partial: name, locals:)
