@@ -47,21 +47,30 @@ module Sidefetch
 
     def sidefetch_forgotten = @sidefetch_stubs.forgotten
 
-    # In an integration test: polls as the browser would, for the holes in +html+. Returns a hash a hole,
-    # with "state" and "html". Raises what a fragment raised.
-    def poll_sidefetch(html = response.body)
-      tokens = html.scan(/data-sidefetch-token="([^"]+)"/).flatten
+    # In an integration test: polls as the browser would, for the holes in +html+, or else those that the last
+    # response left. Returns a hash a hole, with "state" and "html". Raises what a fragment raised.
+    def poll_sidefetch(html = nil)
+      tokens = html ? sidefetch_tokens_in(html) : sidefetch_tokens_left
       raise ArgumentError, "There is no hole to poll for" if tokens.empty?
 
       raising_sidefetch_errors do
         @sidefetch_stubs.strictly { post Sidefetch.config.poll_path, params: { tokens:, reason: "hint" }, as: :json }
       end
-      return JSON.parse(response.body).fetch("fragments") if request.get_header("sidefetch.answered")
-
-      raise Error, "The app answered the poll with #{response.status}, as a filter does that wants a login"
+      sidefetch_fragments ||
+        raise(Error, "The app answered the poll with #{response.status}, as a filter does that wants a login")
     end
 
     private
+
+    def sidefetch_tokens_in(html) = html.scan(/data-sidefetch-token="([^"]+)"/).flatten
+
+    def sidefetch_tokens_left
+      sidefetch_fragments&.flat_map { |fragment| fragment["token"] || sidefetch_tokens_in(fragment["html"].to_s) } ||
+        sidefetch_tokens_in(response.body)
+    end
+
+    # Nil unless the last response answered a poll.
+    def sidefetch_fragments = (JSON.parse(response.body)["fragments"] if request.get_header("sidefetch.answered"))
 
     def add_sidefetch_stub(url, with, reply) = @sidefetch_stubs.stub(RequestPattern.new(url, **with), reply)
 

@@ -23,6 +23,20 @@ class TestHelpersTest < HoleTest
     with_config(raise_errors: false) { assert_includes poll_sidefetch(html).first["html"], FAILURE }
   end
 
+  test "a second poll_sidefetch is for what the first left pending or brought in" do
+    partials(outer: HOLE.sub('/a"', '/inner"'))
+    visit(HOLE.sub("t/answer", "t/outer"))
+
+    assert_equal %w[pending], poll_sidefetch.pluck("state")
+    stub_sidefetch URL
+
+    assert_includes poll_sidefetch.first["html"], "Loading"
+    stub_sidefetch(/inner/, body: "here")
+
+    assert_equal ["<b>here</b>"], poll_sidefetch.pluck("html")
+    assert_raises(ArgumentError) { poll_sidefetch }
+  end
+
   test "a page that waits for a job polls by the clock, since a test's hints reach no browser" do
     partials(job: "<%= sidefetch_pending! %>")
 
