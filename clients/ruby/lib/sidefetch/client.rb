@@ -40,7 +40,7 @@ module Sidefetch
       replies = {}
       pause = FIRST_PAUSE
       loop do
-        replies.merge!(ask_once(requests, wait, deadline))
+        replies.merge!(log(ask_once(requests, wait, deadline), earlier: replies))
         requests = requests.select { |request| replies[request].pending? }
         return replies if requests.empty? || Clock.seconds >= deadline
 
@@ -63,9 +63,13 @@ module Sidefetch
     def note(pairs, wait)
       pairs.to_h do |lookup, reply|
         wait.note(lookup, reply)
-        Log.reply(lookup.request, reply)
         [lookup.request, reply]
       end
+    end
+
+    # A caller with +wait:+ asks many times, and has missed only once.
+    def log(replies, earlier:)
+      replies.each { |request, reply| Log.reply(request, reply) unless reply.pending? && earlier.key?(request) }
     end
 
     def unusable(request)

@@ -26,6 +26,14 @@ class LoggingTest < HoleTest
                   "WARN Sidefetch failure GET - (invalid_request: The URL is not a usable http or https URL)"], lines
   end
 
+  test "a caller that waits through an outage logs one miss" do
+    outage = Sidefetch::Reply.new(state: :pending, degraded: true)
+    add_sidefetch_stub(URL, {}, outage)
+
+    assert_equal(["INFO Sidefetch miss GET api.example.com/a (the daemon, its queue or its store is unavailable)"],
+                 logged { Sidefetch.get(URL, wait: 0.1) })
+  end
+
   test "a refusal is a line with its cause" do
     get "/login?user=ann"
     waiting = tokens(visit(SECRET, "/members"))
