@@ -50,6 +50,7 @@ function scene(t, { answer = () => true, longPoll = () => new Promise(() => {}),
 }
 
 const json = (body) => ({ ok: true, json: () => body })
+const noHintAfter = (ms) => new Promise((resolve) => setTimeout(resolve, ms, json({ poll: false, cursor: 'a+1' })))
 
 test('without hints it polls after 10 s, then ever less often, down to once a minute', async (t) => {
   const { polls, pass } = scene(t)
@@ -155,13 +156,20 @@ test('a long poll covers a handshake that hangs, until the socket subscribes', a
 })
 
 test('without WebSocket it long-polls, keeping its cursor through errors and silence', async (t) => {
-  const replies = [json({ poll: false, cursor: 'a+1' }), { ok: false, status: 503 }, undefined, json({ poll: true, cursor: 'b' })]
-  const longPoll = (number) => replies[number - 1] ?? new Promise(() => {})
+  const replies = [() => noHintAfter(25_000), () => ({ ok: false, status: 503 }), undefined, () => json({ poll: true, cursor: 'b' })]
+  const longPoll = (number) => replies[number - 1]?.() ?? new Promise(() => {})
   const { longPolls, polls, pass } = scene(t, { hasSockets: false, fallback: NEVER_MS, longPoll })
-  await pass(40_000)
+  await pass(65_000)
   assert.deepEqual(
     longPolls.map(({ at, url }) => `${at} ${url.split('/poll/sidefetch/cache-page')[1]}`),
-    ['50 ', '300 ?after=a%2B1', '1300 ?after=a%2B1', '37300 ?after=a%2B1', '37550 ?after=b'],
+    ['50 ', '25100 ?after=a%2B1', '26100 ?after=a%2B1', '62100 ?after=a%2B1', '62350 ?after=b'],
   )
-  assert.deepEqual(polls, ['reconnect 1800', 'reconnect 37300'])
+  assert.deepEqual(polls, ['reconnect 26600', 'reconnect 62100'])
+})
+
+test('a long poll that ends early with no hint means a restart, though the next is not refused', async (t) => {
+  const longPoll = (number) => (number === 1 ? noHintAfter(2000) : new Promise(() => {}))
+  const { polls, pass } = scene(t, { hasSockets: false, fallback: NEVER_MS, longPoll })
+  await pass(10_000)
+  assert.deepEqual(polls, ['reconnect 3550'])
 })

@@ -1,5 +1,6 @@
 // src/long-poll.ts
 var TIMEOUT_MS = 35e3;
+var FULL_HOLD_MS = 24e3;
 var SHORTEST_ROUND_MS = 250;
 var HELD_MS = 500;
 function startLongPoll(url, backoff2, tell2) {
@@ -21,6 +22,7 @@ function startLongPoll(url, backoff2, tell2) {
       if (!response.ok) throw new Error(`HTTP ${response.status}`);
       const answer = await response.json();
       cursor = answer.cursor;
+      if (!answer.poll && Date.now() - began < FULL_HOLD_MS) throw new Error("The gateway is stopping");
       const toldAlready = refused && Date.now() - began >= HELD_MS;
       if (failures && !toldAlready && !stopped) tell2("reconnect");
       failures = 0;

@@ -3,6 +3,8 @@ import type { Reason } from './types.js'
 
 /** The gateway answers within 25 s, so a longer silence is a dead connection. */
 const TIMEOUT_MS = 35_000
+/** The gateway holds a call that has no hint for longer than this, unless it is stopping. */
+const FULL_HOLD_MS = 24_000
 /** Keeps a server that answers at once from causing a tight loop. */
 const SHORTEST_ROUND_MS = 250
 /** A server that is down refuses at once, so one that then holds a call for this long is back. */
@@ -29,6 +31,7 @@ export function startLongPoll(url: string, backoff: (failures: number) => number
       if (!response.ok) throw new Error(`HTTP ${response.status}`)
       const answer = (await response.json()) as { poll: boolean; cursor: string }
       cursor = answer.cursor
+      if (!answer.poll && Date.now() - began < FULL_HOLD_MS) throw new Error('The gateway is stopping')
       const toldAlready = refused && Date.now() - began >= HELD_MS
       if (failures && !toldAlready && !stopped) tell('reconnect')
       failures = 0
