@@ -68,7 +68,7 @@ pub async fn fetch(
     }
     Tally::count(&app.tally.requests, lookups.len());
     if will_wait {
-        lookup::wait(&api, &mut lookups, wait.min(LONGEST_HOLD), &mut charge).await;
+        lookup::wait(&api, &mut lookups, wait.min(LONGEST_HOLD), options.publish != Some(false), &mut charge).await;
         // The secret may have been withdrawn meanwhile.
         caller(&api, &head.headers)?;
     }

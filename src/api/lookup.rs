@@ -40,7 +40,7 @@ const EAGER_BYTES: usize = 1_000_000;
 const FRUGAL_BYTES: usize = 16 * 1024;
 
 pub struct Lookup {
-    /// Until it has been queued.
+    /// For as long as it may have to be queued.
     message: Option<Message>,
     pub digest: Digest,
     ask: Ask,
@@ -55,6 +55,9 @@ pub enum Fields<'a> {
     Pending {
         state: &'static str,
         asked_at: Millis,
+        /// So that a caller that has only looked can tell that it must queue its request again.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        forgotten_at: Option<Millis>,
     },
     Answered {
         #[serde(flatten)]
@@ -113,7 +116,14 @@ impl Lookup {
                 Code::Timeout.because("No answer came within the request's timeout"),
                 self.ask.deadline,
             )),
-            _ => (Fields::Pending { state: "pending", asked_at: self.ask.asked_at }, None),
+            _ => (
+                Fields::Pending {
+                    state: "pending",
+                    asked_at: self.ask.asked_at,
+                    forgotten_at: self.stored.forgotten_at(),
+                },
+                None,
+            ),
         }
     }
 
@@ -129,6 +139,10 @@ impl Lookup {
             self.stored.record =
                 offload::run(size, || compressed.decompressed()).await.and_then(Result::ok).map(Box::new);
             self.stored.size = size;
+            if self.stored.record.is_none() {
+                tracing::warn!(key = %self.digest, "a stored record is damaged, and is forgotten");
+                records::forget(&api.store, self.digest).await?;
+            }
         }
         Ok(())
     }
@@ -154,14 +168,19 @@ impl Lookup {
             };
             let Ok(stored) = stored else { return };
             self.see(stored);
+            // The fetch that it waited for may have ended just before the forget.
+            if let Some(message) =
+                self.message.as_ref().filter(|_| self.is_pending() && self.stored.forgotten_at().is_some())
+            {
+                let _ = through(api.queue.name(), api.queue.publish(QueueId::Requests, message)).await;
+            }
         }
     }
 }
 
 pub async fn look_up(api: &Api, lookups: &mut [Lookup], charge: &mut Charge) -> Result<(), Problem> {
-    let up_to = if api.ledger.is_calm() { EAGER_BYTES } else { 4 * FRUGAL_BYTES } / lookups.len().max(1);
-    let items = api.store.peek_many(lookups.iter().map(|lookup| api.store.names.record(lookup.digest)), up_to).await?;
-    lookups.iter_mut().zip(items).for_each(|(lookup, item)| lookup.see(item.into()));
+    let found = peek_all(api, lookups).await?;
+    lookups.iter_mut().zip(found).for_each(|(lookup, stored)| lookup.see(stored));
     charge.set(lookups.iter().map(Lookup::size).sum());
     let mut longer = std::collections::HashMap::new();
     for lookup in &*lookups {
@@ -216,13 +235,31 @@ async fn queue_all(api: &Api, app: &App, wanted: &[(&Lookup, &Message)]) -> Resu
 }
 
 /// Holds next to nothing meanwhile: a body that is let go here is read again for the reply.
-pub async fn wait(api: &Api, lookups: &mut [Lookup], longest: Duration, charge: &mut Charge) {
-    lookups.iter_mut().for_each(|lookup| lookup.message = None);
-    if lookups.iter().map(Lookup::size).sum::<usize>() > FRUGAL_BYTES {
-        lookups.iter_mut().for_each(|lookup| lookup.stored = std::mem::take(&mut lookup.stored).slimmed());
+pub async fn wait(api: &Api, lookups: &mut [Lookup], longest: Duration, may_publish: bool, charge: &mut Charge) {
+    let may_keep =
+        may_publish && (api.ledger.is_calm() || lookups.iter().map(Lookup::size).sum::<usize>() <= FRUGAL_BYTES);
+    for lookup in &mut *lookups {
+        lookup.message.take_if(|_| !may_keep || lookup.verdict != Verdict::Pending);
+        lookup.stored = std::mem::take(&mut lookup.stored).slimmed();
     }
     charge.set(0);
+    charge.set(lookups.iter().map(Lookup::size).sum());
     let waiting = join_all(lookups.iter_mut().map(|lookup| lookup.wait(api)));
     api.stopping.run_until_cancelled(timeout(longest, waiting)).await;
+    // What was answered early may have been forgotten since.
+    if lookups.len() > 1
+        && let Ok(found) = peek_all(api, lookups).await
+    {
+        for (lookup, stored) in lookups.iter_mut().zip(found) {
+            let is_same_fetch = |old: &Record| stored.head().is_some_and(|new| new.fetched_at == old.head.fetched_at);
+            if lookup.shown().is_some_and(is_same_fetch) { lookup.stored = stored } else { lookup.see(stored) }
+        }
+    }
     charge.set(lookups.iter().map(Lookup::size).sum());
+}
+
+async fn peek_all(api: &Api, lookups: &[Lookup]) -> Result<impl Iterator<Item = Stored> + use<>, Unavailable> {
+    let up_to = if api.ledger.is_calm() { EAGER_BYTES } else { 4 * FRUGAL_BYTES } / lookups.len().max(1);
+    let items = api.store.peek_many(lookups.iter().map(|lookup| api.store.names.record(lookup.digest)), up_to).await?;
+    Ok(items.into_iter().map(Stored::from))
 }

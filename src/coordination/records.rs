@@ -50,6 +50,14 @@ impl Stored {
         self.record.as_ref().map(|record| &record.head)
     }
 
+    pub fn is_newer_than(&self, time: Millis) -> bool {
+        self.head().is_some_and(|head| head.last_error.as_ref().map_or(head.fetched_at, |error| error.at) >= time)
+    }
+
+    pub fn forgotten_at(&self) -> Option<Millis> {
+        self.head().filter(|head| head.is_tombstone()).map(|head| head.keep_until.saturating_sub(TOMBSTONE_LIFETIME))
+    }
+
     /// Only what a fetch needs while it waits, since a service may send 64 KiB of headers.
     pub fn slimmed(mut self) -> Self {
         if let Some(record) = &mut self.record {

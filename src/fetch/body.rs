@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     base::errors::root_cause,
+    policy::pause,
     protocol::record::Code,
     resources::{
         buffer::Buffer,
@@ -56,7 +57,9 @@ pub async fn read(
         let _ = timeout(REDIRECT_PATIENCE, Limited::new(body, REDIRECT_BYTES).collect()).await;
         return Ok(answer);
     }
-    let keep = terms.keep.filter(|keep| *keep <= terms.refuse_over);
+    // Only its body tells whether a 403 is for a rate limit. The fetch cuts it to size afterwards.
+    let at_least = if answer.status == 403 { pause::REASON_BYTES } else { 0 };
+    let keep = terms.keep.filter(|keep| *keep <= terms.refuse_over).map(|keep| keep.max(at_least));
     let limit = keep.unwrap_or(terms.refuse_over);
     let too_large = || Blame::Nobody.of(Code::TooLarge.because(format!("The body is over the limit of {limit} bytes")));
     let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));

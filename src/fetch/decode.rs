@@ -9,12 +9,9 @@ use bytes::Bytes;
 use flate2::bufread::{DeflateDecoder, GzDecoder, ZlibDecoder};
 use http::{HeaderMap, header};
 
-use crate::{
-    base::secret,
-    resources::{
-        ledger::{Charge, FREE_BYTES},
-        offload,
-    },
+use crate::resources::{
+    ledger::{Charge, FREE_BYTES},
+    offload,
 };
 
 pub const OFFERED: &str = "gzip, br, zstd, deflate";
@@ -31,6 +28,8 @@ pub enum Coding {
     Brotli,
     Zstd,
     Deflate,
+    /// Either a coding that we lack, or a mislabel such as a charset.
+    Unknown,
 }
 
 /// In the order in which they are to be undone.
@@ -44,12 +43,7 @@ pub fn codings(headers: &HeaderMap) -> Result<Vec<Coding>, String> {
                 "zstd" => Coding::Zstd,
                 "deflate" => Coding::Deflate,
                 _ if NO_CODING.split(' ').any(|word| word == name) => continue,
-                _ => {
-                    return Err(format!(
-                        "The body has the coding `{}`, which cannot be decoded",
-                        secret::clip(name, 16)
-                    ));
-                }
+                _ => Coding::Unknown,
             });
         }
     }
@@ -104,6 +98,11 @@ fn undo(coding: Coding, Piece { bytes: input, is_cut }: &Piece, room: usize, win
     };
     let ended = match (coding, &input[..]) {
         (_, []) => Ok(true),
+        // No compression gives text.
+        (Coding::Unknown, input) if input.iter().take(1024).any(|byte| matches!(byte, 0..=8 | 14..=26 | 28..=31)) => {
+            return Err(io::Error::other("it has a coding that cannot be decoded"));
+        }
+        (Coding::Unknown, mut input) => read(&mut input),
         (Coding::Gzip, mut rest) => loop {
             match read(&mut GzDecoder::new(&mut rest)) {
                 Ok(true) if rest.starts_with(&[0x1f, 0x8b]) => {}

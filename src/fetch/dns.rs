@@ -23,18 +23,24 @@ use hickory_resolver::{
 use ipnet::IpNet;
 use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
-use tokio::sync::oneshot;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep},
+};
 use tower::BoxError;
 
 use crate::policy::address;
 
 const KEPT: usize = 10_000;
+const SLOW: Duration = Duration::from_millis(400);
+
+type Places = LinkedHashMap<u64, (Instant, oneshot::Sender<()>)>;
 
 pub struct Names {
     hosts: Hosts,
     resolver: TokioResolver,
     /// The oldest first. Dropping a sender gives its lookup up.
-    lookups: Mutex<(u64, LinkedHashMap<u64, oneshot::Sender<()>>)>,
+    lookups: Mutex<(u64, Places)>,
     most_lookups: usize,
     /// Addresses that have taken a connection, which are tried before their name's others.
     proven: Mutex<LruCache<IpAddr, ()>>,
@@ -99,26 +105,35 @@ impl Names {
         Ok(found)
     }
 
-    /// At the limit the oldest lookup gives way, since one that works takes milliseconds.
+    /// At the limit a lookup waits for a place. A slow one gives up its own, and asks again later.
     async fn look_up(&self, name: rr::Name) -> Result<Vec<IpAddr>, BoxError> {
-        let (sender, given_up) = oneshot::channel();
-        let _lookup = {
-            let (count, under_way) = &mut *self.lookups.lock();
-            if under_way.len() >= self.most_lookups {
-                under_way.pop_front();
+        let began = Instant::now();
+        loop {
+            if let Some((_under_way, given_up)) = self.take_place() {
+                tokio::select! {
+                    found = self.resolver.lookup_ip(name.clone()) => return match found {
+                        Ok(found) => Ok(found.iter().collect()),
+                        Err(error) if error.is_no_records_found() => Err("its name has no address".into()),
+                        Err(error) => Err(format!("its name could not be looked up: {error}").into()),
+                    },
+                    _ = given_up => {}
+                }
             }
-            *count += 1;
-            under_way.insert(*count, sender);
-            UnderWay(self, *count)
-        };
-        tokio::select! {
-            found = self.resolver.lookup_ip(name) => match found {
-                Ok(found) => Ok(found.iter().collect()),
-                Err(error) if error.is_no_records_found() => Err("its name has no address".into()),
-                Err(error) => Err(format!("its name could not be looked up: {error}").into()),
-            },
-            _ = given_up => Err("its name was the slowest of too many being looked up".into()),
+            // Those that have waited longer try less often, so a newcomer is not kept behind a crowd of slow names.
+            sleep(Duration::from_millis(2) + began.elapsed().mul_f64(fastrand::f64() / 2.0)).await;
         }
+    }
+
+    fn take_place(&self) -> Option<(UnderWay<'_>, oneshot::Receiver<()>)> {
+        let (count, under_way) = &mut *self.lookups.lock();
+        if under_way.len() >= self.most_lookups {
+            under_way.front().filter(|(_, (began, _))| began.elapsed() >= SLOW)?;
+            under_way.pop_front();
+        }
+        let (sender, given_up) = oneshot::channel();
+        *count += 1;
+        under_way.insert(*count, (Instant::now(), sender));
+        Some((UnderWay(self, *count), given_up))
     }
 }
 

@@ -152,13 +152,11 @@ impl Origin {
         (known.wants_http1, known.speaks_http2) = (true, false);
     }
 
-    /// Which HTTP/2 connection has room for a call, and what to hold while it runs.
-    pub fn stream(&self) -> (usize, Arc<()>) {
+    /// Which HTTP/2 connection, from `first` on, has room for a call; and what to hold while that runs.
+    pub fn stream(&self, first: usize) -> (usize, Arc<()>) {
         let Known { streams, speaks_http2, .. } = &mut *self.known.lock();
-        let index = streams
-            .iter()
-            .position(|calls| !*speaks_http2 || Arc::strong_count(calls) <= STREAMS)
-            .unwrap_or(streams.len());
+        let is_full = |calls: &&Arc<()>| *speaks_http2 && Arc::strong_count(calls) > STREAMS;
+        let index = first + streams.iter().skip(first).take_while(is_full).count();
         streams.resize_with(streams.len().max(index + 1), Arc::default);
         (index, streams[index].clone())
     }

@@ -24,11 +24,19 @@ use crate::base::tls;
 /// hyper divides it among a name's addresses, so that one which is silent leaves time for the next.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// A stream's window is what can pile up unread, out of the ledger's sight, while its body waits for memory. It also
+/// limits the speed of a distant service. So an origin's first HTTP/2 connection is wide, for so many calls in all.
+const WIDE_CALLS: usize = 192;
+const WIDE_WINDOW: u32 = 256 * 1024;
+const NARROW_WINDOW: u32 = 16 * 1024;
+
 /// The connections of one address policy. A kept connection does not pass the guard again, so policies share none.
 pub struct Pool {
     pub guard: Guard,
     pub origins: Arc<Origins>,
     proxy: Option<Url>,
+    /// Each call on a wide connection holds a clone.
+    wide: Arc<()>,
     clients: Mutex<HashMap<Kind, reqwest::Client>>,
 }
 
@@ -40,16 +48,24 @@ enum Kind {
     Http1Only,
 }
 
+/// Held for as long as a call is on a connection of reqwest's.
+pub type Counts = (Arc<()>, Option<Arc<()>>);
+
 pub enum Sent {
-    InReqwest(Box<reqwest::Response>, Arc<()>),
+    InReqwest(Box<reqwest::Response>, Counts),
     /// With whether its connection may be kept afterwards.
     Http1(Answering, bool),
 }
 
 impl Pool {
     pub fn new(guard: Guard, proxy: Option<Url>, kept_connections: usize) -> anyhow::Result<Self> {
-        let pool =
-            Self { guard, proxy, origins: Arc::new(Origins::new(kept_connections / 2)), clients: Mutex::default() };
+        let pool = Self {
+            guard,
+            proxy,
+            origins: Arc::new(Origins::new(kept_connections / 2)),
+            wide: Arc::default(),
+            clients: Mutex::default(),
+        };
         pool.client(Kind::Keeping(0))?;
         Ok(pool)
     }
@@ -67,8 +83,7 @@ impl Pool {
             // A silently dead HTTP/2 connection would otherwise swallow every call to its origin.
             .http2_keep_alive_interval(Duration::from_secs(15))
             .http2_keep_alive_timeout(Duration::from_secs(10))
-            // What a body that waits for memory can pile up unread. The ledger counts about half of it.
-            .http2_initial_stream_window_size(256 * 1024)
+            .http2_initial_stream_window_size(if kind == Kind::Keeping(0) { WIDE_WINDOW } else { NARROW_WINDOW })
             .http2_initial_connection_window_size(64 << 20)
             .connector_layer(tower::layer::layer_fn(Connector));
         let builder = match &self.proxy {
@@ -115,8 +130,9 @@ impl Pool {
         request: &reqwest::Request,
         turn: OwnedSemaphorePermit,
         may_keep: bool,
-    ) -> Result<Option<(Begun, Arc<()>)>, CallError> {
-        let (index, stream) = origin.stream();
+    ) -> Result<Option<(Begun, Counts)>, CallError> {
+        let (index, on_connection) = origin.stream(usize::from(Arc::strong_count(&self.wide) > WIDE_CALLS));
+        let stream = (on_connection, (index == 0).then(|| self.wide.clone()));
         let kind = match (origin.wants_http1(), may_keep && self.origins.may_pool(origin)) {
             (true, _) => Kind::Http1Only,
             (false, true) => Kind::Keeping(index),

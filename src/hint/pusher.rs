@@ -69,7 +69,10 @@ impl PusherApi {
         while let Ok(Some(chunk)) = response.chunk().await {
             reason.extend(chunk.iter().take(REASON_BYTES - reason.len()));
         }
-        let said = |status| format!("it answered {status}: {}", String::from_utf8_lossy(&reason).trim());
+        // It may quote our signed query.
+        let reason = String::from_utf8_lossy(&reason);
+        let said =
+            |status| format!("it answered {status}: {}", reason.split("auth_key=").next().unwrap_or_default().trim());
         match response.status().as_u16() {
             200..300 => Ok(()),
             // Its reason would quote the signed query.

@@ -76,8 +76,14 @@ fn joined(headers: &HeaderMap, name: HeaderName) -> String {
     lines.collect::<Vec<_>>().join(",").to_ascii_lowercase()
 }
 
+/// A semicolon is a common slip for a comma. Neither counts within quotes.
 fn members(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim)
+    let mut is_quoted = false;
+    let ends_member = move |letter: char| {
+        is_quoted ^= letter == '"';
+        !is_quoted && matches!(letter, ',' | ';')
+    };
+    list.split(ends_member).map(str::trim)
 }
 
 fn seconds(text: &str) -> Option<Millis> {
@@ -86,7 +92,7 @@ fn seconds(text: &str) -> Option<Millis> {
 }
 
 pub fn date(value: &http::HeaderValue) -> Option<Millis> {
-    httpdate::parse_http_date(value.to_str().ok()?).ok().map(clock::from_system)
+    httpdate::parse_http_date(&value.to_str().ok()?.replace(" +0000", " GMT")).ok().map(clock::from_system)
 }
 
 #[cfg(test)]
@@ -105,6 +111,8 @@ mod tests {
             (&[("cache-control", "private")], 60),
             (&[("cache-control", "s-maxage=5")], 60),
             (&[("cache-control", "private, Max-Age=\"300\"")], 300),
+            (&[("cache-control", "public; x=\"a, max-age=9\"; max-age=600")], 600),
+            (&[DATE, ("expires", "Sat, 02 Jan 2027 14:28:40 +0000")], 120),
             (&[FIVE_MINUTES, ("age", "100")], 200),
             (&[FIVE_MINUTES, ("age", "100, 7")], 200),
             (&[FIVE_MINUTES, ("date", "Sat, 02 Jan 2027 14:25:00 GMT")], 200),
@@ -124,6 +132,7 @@ mod tests {
             &[FIVE_MINUTES, ("cache-control", "no-cache")],
             &[("cache-control", "no-store, note=\"a, b\"")],
             &[("pragma", "no-cache")],
+            &[("cache-control", "private; no-store")],
             &[FIVE_MINUTES, ("vary", "accept, *")],
             &[FIVE_MINUTES, ("age", "-1")],
             &[FIVE_MINUTES, ("age", "1.5")],

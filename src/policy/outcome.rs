@@ -46,9 +46,7 @@ impl From<Fetched> for Outcome {
     fn from(fetched: Fetched) -> Self {
         let answered = |code: Code, more| Some(code.because(format!("The service answered {}{more}", fetched.status)));
         let failure = match fetched.status {
-            _ if fetched.rate_limited => {
-                answered(Code::RateLimited, " and asked for a pause that outlasts the timeout")
-            }
+            _ if fetched.rate_limited => answered(Code::RateLimited, " for a rate limit that could not be waited out"),
             202 => answered(Code::HttpStatus, ": it has not finished the work yet"),
             400.. => answered(Code::HttpStatus, ""),
             _ => None,

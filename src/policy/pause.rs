@@ -8,6 +8,8 @@ use crate::base::clock::{self, Millis};
 
 /// A mistaken header must not cut a host off for days.
 const LONGEST: Millis = 3_600_000;
+/// How much of a refusal's body is looked at.
+pub const REASON_BYTES: usize = 1024;
 /// What GitHub asks for after a limit that it gives no time for.
 const SECONDARY_LIMIT: Millis = 60_000;
 /// Headers that count down a limit, as the text before and after `remaining` and `reset`.
@@ -40,12 +42,14 @@ pub fn asked_until(status: u16, headers: &HeaderMap, body: &[u8], now: Millis) -
     let is_used_up = |remaining: Option<&str>| remaining.map_or(status != 403, |left| left.parse() == Ok(0.0));
     let reset = || limits.filter(|[left, _]| is_used_up(*left)).filter_map(|[_, reset]| wait(reset?, their_now)).max();
     let secondary = || {
-        let start = body[..body.len().min(1024)].to_ascii_lowercase();
+        let start = body[..body.len().min(REASON_BYTES)].to_ascii_lowercase();
         let is_named = ["secondary rate limit", "abuse detection"]
             .iter()
             .any(|words| memmem::find(&start, words.as_bytes()).is_some());
         let ordinary = text("x-ratelimit-reset").filter(|_| status == 429).and_then(|reset| wait(reset, their_now));
-        is_named.then_some(SECONDARY_LIMIT).or(ordinary.map(|wait| wait.min(SECONDARY_LIMIT)))
+        (is_named || text("x-ratelimit-remaining") == Some("0"))
+            .then_some(SECONDARY_LIMIT)
+            .or(ordinary.map(|wait| wait.min(SECONDARY_LIMIT)))
     };
     let wait = stated().or_else(|| wait(text("retry-after")?, their_now)).or_else(reset).or_else(secondary)?;
     Some(now + wait.min(LONGEST))
@@ -119,6 +123,7 @@ mod tests {
                 ],
                 Some(3000),
             ),
+            (403, &[("x-ratelimit-remaining", "0")], Some(60_000)),
             (200, &[("retry-after", "2")], None),
             (429, &[], None),
         ] {

@@ -44,6 +44,13 @@ pub struct Ask {
     pub deadline: Millis,
 }
 
+impl Ask {
+    /// Whether the caller's clock is so far ahead that no fetch which ends `now` would seem to it to follow its asking.
+    pub fn is_early(&self, now: Millis) -> bool {
+        self.asked_at > now + crate::base::clock::SKEW
+    }
+}
+
 /// Why a message is not a request. It never quotes a value, since values may be secret.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -100,6 +107,10 @@ impl Request {
         self.url
             .trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\u{200b}' | '\u{feff}'))
             .parse()
+    }
+
+    pub fn is_conditional(&self) -> bool {
+        self.headers.keys().any(|name| name.starts_with("if-"))
     }
 
     pub fn asked_at(&self) -> Option<Millis> {

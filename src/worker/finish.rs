@@ -76,8 +76,10 @@ impl Finisher {
             outcome.failure =
                 offload::run(body.len(), move || expect::unmet(&expected, &body)).await.unwrap_or_else(unchecked);
         }
-        // A caller whose clock is ahead must still find that this fetch ended after it asked.
-        let now = clock::now().max(flight.greatest(|ask| ask.asked_at));
+        // A caller whose clock is a little ahead must still find that this fetch ended after it asked. Going further
+        // would make the record look newer than it is to everyone else.
+        let now = clock::now();
+        let now = flight.greatest(|ask| if ask.is_early(now) { 0 } else { ask.asked_at }).max(now);
         let mut may_keep_previous = began.head().is_some_and(|head| head.state == State::Ready);
         loop {
             let (failure, was_bare) = (outcome.failure.clone(), outcome.fetched.is_none() && !may_keep_previous);

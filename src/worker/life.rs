@@ -1,7 +1,8 @@
 //! A request's life, from delivery to acknowledgement.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use tokio::time::sleep;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
@@ -48,7 +49,7 @@ impl Life {
         let life = self.clone();
         if from != QueueId::Requests {
             self.tasks.spawn(async move {
-                let late = life.stopping.run_until_cancelled(life.lanes.look_at(delivery, job, ask)).await;
+                let late = life.stopping.run_until_cancelled(life.lanes.look_at(from, delivery, job, ask)).await;
                 late.into_iter().flatten().for_each(|delivery| life.teller.tell_late(delivery, channel.clone()));
             });
             return;
@@ -77,6 +78,11 @@ impl Life {
             Claim::Lost(_) if is_over => {}
             Claim::Lost(version) => {
                 Box::pin(self.stopping.run_until_cancelled(self.leases.follow(flight, version))).await;
+            }
+            // Another answer would be no use to callers whose clocks are ahead, until ours has caught up.
+            Claim::Won(lease) if !is_over && stored.is_newer_than(flight.began_at) && flight.is_early() => {
+                self.leases.release(flight, lease).await;
+                Box::pin(sleep(Duration::from_millis(250))).await;
             }
             Claim::Won(lease) => {
                 if !is_over {

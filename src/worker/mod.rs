@@ -83,9 +83,10 @@ impl Worker {
         let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
         let parking = Parking::new(queue.clone(), tasks.clone());
         let window = Window::new(Prefetch::of(concurrency).requests, parking.clone(), tasks.clone());
-        let flights = Arc::new(Flights::new(concurrency, window.clone(), ledger.clone()));
+        let hosts = Arc::<Hosts>::default();
+        let flights = Arc::new(Flights::new(concurrency, window.clone(), ledger.clone(), hosts.clone()));
         let turns = Turns { store: store.clone(), rules, slots: Slots::new(calls, most_calls_a_share(concurrency)) };
-        let means = Means { web, hosts: Hosts::default(), turns, timeout, stopping: stopping.clone() };
+        let means = Means { web, hosts, turns, timeout, stopping: stopping.clone() };
         let [own_hints, hosted_hints] = [own_hints, hosted_hints].map(Batcher::start);
         let life = Life {
             lanes: Lanes { flights: flights.clone(), window, parking, store: store.clone() },

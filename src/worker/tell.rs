@@ -37,7 +37,8 @@ impl Teller {
     pub fn tell_answered(&self, flight: &Flight, record: Option<&Head>, occasion: Occasion) -> bool {
         let (now, mut answered, mut late) = (clock::now(), 0_u64, 0);
         let (leaving, is_over) = self.flights.dismiss(flight, |waiter| {
-            let is_answered = judge(record, &waiter.ask, now).is_answered();
+            // By the caller's own clock, which may be ahead.
+            let is_answered = judge(record, &waiter.ask, now.max(waiter.ask.asked_at)).is_answered();
             let is_late = !is_answered && occasion != Occasion::Following && now >= waiter.ask.deadline;
             (answered, late) = (answered + u64::from(is_answered), late + u64::from(is_late));
             is_answered || is_late

@@ -3,6 +3,7 @@ import { once } from 'node:events'
 import http2 from 'node:http2'
 import net from 'node:net'
 import { describe, test } from 'node:test'
+import { named, nameserver } from '../storm/nameserver.mjs'
 import { certificates } from '../support/certificates.mjs'
 import { deployment } from '../support/deployment.mjs'
 import { describeInBothModes } from '../support/modes.mjs'
@@ -54,7 +55,17 @@ describeInBothModes('callers of one host', (deploy) => {
     assert.equal((await site.fetch(as('other', service, 1)[0])).body, 'ok')
   })
 
-  test('at the limit on calls, the host that holds the most loses its oldest to a newcomer', async (t) => {
+  test('a burst of more names than may be looked up at once all resolve', async (t) => {
+    const [names, service] = [await nameserver({ slowMs: 150 }), await webService(t)]
+    t.after(names.stop)
+    const site = await deploy(t, { env: { SIDEFETCH_NAMESERVERS: names.address } })
+
+    await site.hinted(await site.publish(times(700, (number) => ({ url: named(`slow${number}`, service.origin) }))), 60)
+
+    assert.equal(service.calls.length, 700)
+  })
+
+  test('at the limit on calls, one that hangs gives way to a newcomer', async (t) => {
     const [healthy, ...hanging] = [await webService(t), ...(await Promise.all(times(8, () => webService(t, hang))))]
     const site = await deploy(t, { env: { SIDEFETCH_CONCURRENCY: 20 } })
     const hung = hanging.flatMap((service) => as('user', service, 16))

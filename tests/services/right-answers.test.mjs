@@ -38,6 +38,37 @@ describeInBothModes('nothing wrong is stored', (deploy) => {
     })
   }
 
+  test('a held call is served though a forget follows its fetch at once, and gives nothing that was forgotten meanwhile', async (t) => {
+    const held = gate()
+    const service = await webService(t, ({ path, number }) => (path === '/slow' ? held : `call ${number}`))
+    const site = await withApi(t)
+    const [stored, slow] = [{ url: service.url('/stored') }, { url: service.url('/slow'), channel: 'slow' }]
+    await site.fetch(stored)
+    site.onHint = (channel) => channel === 'slow' && service.callsTo('/slow').length === 1 && site.api('/v1/forget', slow)
+
+    const waiting = site.api('/v1/fetch?wait=20', [stored, slow])
+    await until('the slow call', () => service.active === 1)
+    await site.api('/v1/forget', stored)
+    // Long enough that the gateway looks at the record less often than the forget takes to follow it.
+    await until('a second of waiting', () => Date.now() > service.calls[1].at + 1000)
+    held.open('ok')
+
+    const { json } = await waiting
+    assert.deepEqual([json[0].state, json[0].forgotten_at > 0], ['pending', true])
+    assert.ok(json[1].body === 'ok' || Date.now() < service.calls[1].at + 15_000, 'the call was held to its end')
+  })
+
+  test('a 304 that was not asked for does not replace a good answer', async (t) => {
+    const service = await webService(t, ({ number }) => (number === 1 ? 'good' : { status: 304 }))
+    const site = await deploy(t)
+    const url = service.url()
+    await site.fetch({ url })
+
+    const kept = await until('the refresh', async () => (await site.fetch({ url, ttl: 0 })).last_error && site.record({ url }))
+
+    assert.deepEqual([kept.body, kept.last_error.error], ['good', 'bad_response'])
+  })
+
   test('an answer is fresh for the shortest lifetime among its redirects and itself', async (t) => {
     const hops = {
       '/no-store': [302, { 'cache-control': 'no-store' }], '/brief': [301, { 'cache-control': 'max-age=30' }], '/silent': [302, {}], '/permanent': [308, {}],
@@ -167,11 +198,12 @@ describeInBothModes('nothing wrong is stored', (deploy) => {
   test("a page whose app's clock is ahead gets even a no-store answer, and the log names the clock", async (t) => {
     const service = await webService(t, () => ({ headers: { 'cache-control': 'no-store' }, body: 'ok' }))
     const site = await deploy(t)
-    const askedAt = Date.now() + 8000
+    const askedAt = Date.now() + 3000
 
     const record = await site.fetch({ url: service.url(), asked_at: askedAt })
 
     assert.ok(record.fetched_at >= askedAt, `fetched ${askedAt - record.fetched_at} ms before it was asked for`)
+    assert.ok(record.fetched_at <= Date.now() + 1000, 'other callers would take the record for newer than it is')
     await until('the warning', () => /clock is ahead/.test(site.log), 10)
   })
 })

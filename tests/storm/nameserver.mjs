@@ -3,7 +3,6 @@
 import dgram from 'node:dgram'
 import { once } from 'node:events'
 
-const SLOW_MS = 4000
 const [HEADER, TYPE_A] = [12, 1]
 
 /** The same origin under a name that only this server knows. */
@@ -25,9 +24,9 @@ function answer(query) {
 }
 
 /** Gives `{ address, calm(), stop() }`. After `calm` no name is slow. */
-export async function nameserver() {
+export async function nameserver({ slowMs = 4000 } = {}) {
   const socket = dgram.createSocket({ type: 'udp4', recvBufferSize: 4 << 20 })
-  let delay = SLOW_MS
+  let delay = slowMs
   socket.on('message', (query, { address, port }) => {
     const { isSlow, bytes } = answer(query)
     const send = () => socket.send(bytes, port, address)

@@ -34,10 +34,10 @@ async function silence(t, host, port) {
 describeInBothModes('what a browser can read, Sidefetch can read', (deploy) => {
   test('every coding is undone, in layers too, and one that cannot be is a bad_response', async (t) => {
     const readable = [
-      ['gzip, gzip', gzip(gzip(PAGE))], [['deflate', 'BR'], brotli(zlib.deflateSync(PAGE))], ['zstd', PAGE_IN_ZSTD], ['UTF-8', PAGE],
+      ['gzip, gzip', gzip(gzip(PAGE))], [['deflate', 'BR'], brotli(zlib.deflateSync(PAGE))], ['zstd', PAGE_IN_ZSTD], ['UTF-8', PAGE], ['windows-1252', PAGE],
       ['gzip', joined(gzip(PAGE), '\n')], ['gzip', joined(gzip(PAGE.slice(0, 9)), gzip(PAGE.slice(9)), '<!-- cached in 0.1 s -->')],
     ]
-    const unreadable = [['compress', PAGE], ['gzip, dcb', PAGE], ['gzip', gzip(PAGE).subarray(0, 30)], ['zstd', PAGE_IN_ZSTD.subarray(0, 20)], ['br', brotli(PAGE).subarray(0, 20)]]
+    const unreadable = [['compress', gzip(PAGE)], ['gzip, dcb', gzip(PAGE)], ['gzip', gzip(PAGE).subarray(0, 30)], ['zstd', PAGE_IN_ZSTD.subarray(0, 20)], ['br', brotli(PAGE).subarray(0, 20)]]
     const cases = [...readable, ...unreadable]
     const service = await webService(t, ({ path }) => ({ headers: { 'content-encoding': cases[path.slice(1)][0] }, body: cases[path.slice(1)][1] }))
     const site = await deploy(t)

@@ -1,5 +1,6 @@
 //! Taking a credential's secrets back out of an answer that echoes them.
 
+use base64::prelude::*;
 use http::HeaderValue;
 use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -7,6 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use crate::fetch::call::Answer;
 
 const MARK: &[u8] = b"[redacted]";
+const QUOTED_MARK: &[u8] = b"\"[redacted]\"";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// Shorter text turns up in good answers by chance, so there it is taken out only where it is plainly the secret.
 const UNMISTAKABLE: usize = 8;
@@ -26,20 +28,28 @@ struct Spelling {
 
 impl Secrets {
     pub fn add(&mut self, name: &str, secret: &str) {
-        // The token of `Bearer TOKEN` may come back alone.
-        for (name, secret) in
-            [(name, secret)].into_iter().chain(secret.rsplit_once(' ')).filter(|(_, secret)| !secret.is_empty())
+        let login =
+            secret.strip_prefix("Basic ").and_then(|login| String::from_utf8(BASE64_STANDARD.decode(login).ok()?).ok());
+        // A part may come back alone: the token of `Bearer TOKEN`, one cookie's value, or a login's password.
+        let pairs = secret.split([';', ',', ' ']).filter_map(|pair| pair.split_once('='));
+        let parts = pairs
+            .map(|(name, value)| (name, value.trim_matches('"')))
+            .chain(login.iter().filter_map(|login| login.split_once(':')));
+        let parts = parts.filter(|(_, part)| part.len() >= UNMISTAKABLE);
+        for (name, secret) in [(name, secret)]
+            .into_iter()
+            .chain(secret.rsplit_once(' '))
+            .chain(parts)
+            .filter(|(_, secret)| !secret.is_empty())
         {
             let quoted = serde_json::Value::from(secret).to_string();
             let in_json = &quoted[1..quoted.len() - 1];
-            let in_form = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-            let texts = [
-                secret.into(),
-                in_json.into(),
-                in_json.replace('/', "\\/"),
-                in_form,
-                utf8_percent_encode(secret, RESERVED).to_string(),
-            ];
+            let in_url = utf8_percent_encode(secret, RESERVED).to_string();
+            let escaped =
+                [url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(), in_url.replace("%2F", "/"), in_url];
+            let texts = [secret.into(), in_json.into(), in_json.replace('/', "\\/")];
+            let texts =
+                texts.into_iter().chain(escaped.iter().map(|text| with_small_escapes(text))).chain(escaped.clone());
             self.0.extend(texts.map(|text| Spelling { text, name: name.into() }));
         }
         self.0.sort_by(|left, right| (right.text.len(), right).cmp(&(left.text.len(), left)));
@@ -77,6 +87,14 @@ impl Secrets {
     }
 }
 
+fn with_small_escapes(text: &str) -> String {
+    let small = |(index, part): (usize, &str)| match part.split_at_checked(2).filter(|_| index > 0) {
+        Some((hex, rest)) => hex.to_ascii_lowercase() + rest,
+        None => part.into(),
+    };
+    text.split('%').enumerate().map(small).collect::<Vec<_>>().join("%")
+}
+
 impl Spelling {
     fn removed_from(&self, text: &[u8], is_error: bool) -> Option<Vec<u8>> {
         let (mut clean, mut from) = (Vec::new(), 0);
@@ -84,7 +102,10 @@ impl Spelling {
             let end = start + self.text.len();
             if is_error || self.text.len() >= UNMISTAKABLE || self.stands_as_itself(&text[..start], &text[end..]) {
                 clean.extend_from_slice(&text[from..start]);
-                clean.extend_from_slice(MARK);
+                // In place of a JSON number it must be a string, or the body would not parse.
+                let is_number = text[..start].trim_ascii_end().ends_with(b"\":")
+                    && !text.get(end).is_some_and(u8::is_ascii_alphanumeric);
+                clean.extend_from_slice(if is_number { QUOTED_MARK } else { MARK });
                 from = end;
             }
         }
@@ -122,6 +143,10 @@ mod tests {
             ),
             ("123456", "key=123456&total=123456&key=1234567", "key=[redacted]&total=123456&key=1234567"),
             ("a1b2c3", "hello a1b2c3, sha 9a1b2c3f", "hello [redacted], sha 9a1b2c3f"),
+            ("123456", r#"{"key": 123456}"#, r#"{"key": "[redacted]"}"#),
+            ("ab/cd+ef=12", "ab%2fcd%2bef%3d12 ab/cd%2Bef%3D12", "[redacted] [redacted]"),
+            ("sid=canary-0123; lang=en", "canary-0123 in en", "[redacted] in en"),
+            ("Basic bWU6Y2FuYXJ5LTAxMjM=", "me has canary-0123", "me has [redacted]"),
             ("Bearer abc", "Bearer abc, abc", "[redacted], abc"),
         ] {
             let mut secrets = Secrets::default();

@@ -25,7 +25,7 @@ use tokio_util::sync::PollSemaphore;
 use url::Position;
 
 use super::framing::Framing;
-use crate::{base::tls::Stream, protocol::host::authority, resources::ledger::FREE_BYTES};
+use crate::{base::tls::Stream, protocol::host::authority};
 
 /// Also the most that is read at once.
 const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -33,8 +33,10 @@ const MAX_HEADERS: usize = 256;
 /// What is read before other requests get a turn, since decrypting is done on the event loop. It counts every byte,
 /// also those that never become a body, such as endless 1xx answers.
 const TURN_BYTES: usize = 512 * 1024;
+/// What hyper reads at first. With more it would double its buffer.
+const LONG_HEAD_BYTES: usize = 8192;
 /// A head lies in hyper's buffer, out of the ledger's sight, so only so many long ones may be unfinished at once.
-static LONG_HEADS: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Arc::new(Semaphore::new(256)));
+static LONG_HEADS: LazyLock<Arc<Semaphore>> = LazyLock::new(|| Arc::new(Semaphore::new(512)));
 
 /// A connection whose answer has begun.
 pub struct Answering {
@@ -145,7 +147,7 @@ impl Answering {
             ready!(rest.poll_unpin(context));
             self.rest = None;
         }
-        if !self.framing.is_done() && self.bytes_read.load(Ordering::Relaxed) > FREE_BYTES {
+        if !self.framing.is_done() && self.bytes_read.load(Ordering::Relaxed) >= LONG_HEAD_BYTES {
             let (line, permit) = self.long_head.get_or_insert_with(|| (PollSemaphore::new(LONG_HEADS.clone()), None));
             if permit.is_none() {
                 *permit = ready!(line.poll_acquire(context));

@@ -69,6 +69,10 @@ impl Hosts {
         })
     }
 
+    pub fn has_answered_lately(&self, party: &Party) -> bool {
+        self.0.lock().peek(&party.host).is_some_and(|host| host.has_answered_lately())
+    }
+
     pub fn report(&self, is_jammed: impl Fn(&str) -> bool) -> Vec<HostReport> {
         let describe = |host: &Arc<Host>| {
             let (jammed, state) = (is_jammed(&host.share), host.state.lock());

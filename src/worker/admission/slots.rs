@@ -4,7 +4,8 @@
 //! may pass it, calls that later ones have overtaken no longer count against it, and while a share gets no answers its
 //! newest request goes now and then, to find out whether the host is back.
 //!
-//! The limit in all is the worker's descriptors and memory. There, whoever holds the most loses its oldest call.
+//! The limit in all is the worker's descriptors and memory. There, whoever holds the most loses its oldest call, and
+//! where nobody holds many, the oldest call that seems to hang goes. A host that is answering loses next to nothing.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
@@ -24,10 +25,14 @@ use crate::{
     protocol::{key::Digest, party::Party},
 };
 
-/// A call this old may be taken from a party that holds far more, or for a host that is known to answer.
+/// No call is taken back before it is this old.
 const SILENT: Duration = Duration::from_secs(1);
-/// And one this old for any host that has no call.
+/// A host that has answered nothing for this long counts as silent.
 const LONG_SILENT: Duration = Duration::from_secs(5);
+/// To be the one that holds the most, a caller must hold this many: else a busy service would give way to hosts that
+/// hang with one call each.
+const MANY: usize = 32;
+const FEW: usize = 8;
 const PROBE_EVERY: Duration = Duration::from_millis(250);
 const SWEEP_EVERY: Duration = Duration::from_millis(25);
 /// Finding whom to take from looks at every share, so a sweep does it only so often.
@@ -63,6 +68,7 @@ struct Share {
     line: LinkedHashMap<Digest, VecDeque<Waiting>>,
     newest: Option<Digest>,
     probe_at: Instant,
+    answered_at: Option<Instant>,
 }
 
 struct Waiting {
@@ -165,6 +171,7 @@ impl State {
             line: LinkedHashMap::new(),
             newest: None,
             probe_at: Instant::now() + SILENT,
+            answered_at: None,
         };
         self.shares.entry(name.clone()).or_insert_with(new)
     }
@@ -191,7 +198,7 @@ impl State {
         let share = self.shares.get_mut(&party.share)?;
         share.counted.remove(&id);
         if is_answered {
-            share.probe_at = Instant::now() + SILENT;
+            (share.probe_at, share.answered_at) = (Instant::now() + SILENT, Some(Instant::now()));
             let is_overtaken = |other: &u64| self.calls.get(other).is_none_or(|other| other.began + SILENT <= began);
             while share.counted.first().is_some_and(is_overtaken) {
                 share.counted.pop_first();
@@ -259,18 +266,30 @@ impl State {
     fn take_back_for(&mut self, waiting: &Waiting, takes: &mut usize) -> bool {
         let Some(left) = takes.checked_sub(1) else { return false };
         *takes = left;
-        let is_older = |id: &u64, age| self.calls.get(id).is_some_and(|call| call.began.elapsed() >= age);
-        let of_richer =
-            self.holdings.of_richer(&waiting.party, 1).and_then(|mut ids| ids.next()).filter(|id| is_older(id, SILENT));
-        // Where everybody holds one call, as with link previews, nobody is the richest.
-        let oldest = || {
-            let age = if waiting.is_healthy { SILENT } else { LONG_SILENT };
-            let (id, call) = self.calls.first_key_value()?;
-            let is_alone = || self.shares.get(&call.party.share).is_none_or(|share| share.counted.len() <= 1);
-            let is_owed = !self.holdings.has_share(&waiting.party.share) || waiting.is_healthy && is_alone();
-            Some(*id).filter(|id| is_owed && is_older(id, age))
+        let (party, is_healthy) = (&waiting.party, waiting.is_healthy);
+        let (held, _) = self.holdings.of_caller(&party.share, party.caller);
+        // A call's age, whether its host is silent, and whether later calls have overtaken it.
+        let signs = |id: u64| {
+            let call = self.calls.get(&id)?;
+            let share = self.shares.get(&call.party.share)?;
+            let is_silent = share.answered_at.is_none_or(|at| at.elapsed() >= LONG_SILENT);
+            Some((call.began.elapsed(), is_silent, !share.counted.contains(&id)))
         };
-        of_richer.or_else(oldest).and_then(|id| self.end(id, false)).is_some()
+        let of_richer =
+            self.holdings.of_richer(party, 1).filter(|ids| ids.size_hint().0 >= MANY).and_then(|mut ids| ids.next());
+        let of_richer = of_richer.filter(|id| {
+            signs(*id).is_some_and(|(age, is_silent, is_overtaken)| {
+                age >= SILENT && (held < FEW || is_silent || is_overtaken)
+            })
+        });
+        let seems_to_hang = |id: &u64| {
+            signs(*id).is_some_and(|(age, is_silent, is_overtaken)| {
+                is_healthy && is_silent && age >= SILENT
+                    || held == 0 && (is_silent || is_overtaken) && age >= LONG_SILENT
+            })
+        };
+        let victim = of_richer.or_else(|| self.calls.keys().take(TAKES_A_SWEEP).copied().find(seems_to_hang));
+        victim.and_then(|id| self.end(id, false)).is_some()
     }
 }
 
@@ -335,9 +354,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn at_the_limit_whoever_holds_the_most_loses_its_oldest_call() {
-        let slots = Slots::new(16, 10);
+        let slots = Slots::new(160, 100);
         let mut held = [party("lesser", 1), party("greater", 1)].map(|party| fill(&slots, &party));
-        held[0].truncate(6);
+        held[0].truncate(60);
         held[1].extend(fill(&slots, &party("greater", 1)));
         sleep(SILENT).await;
         let newcomer = slots.take(&party("new", 1), false).now_or_never().flatten();
@@ -354,5 +373,16 @@ mod tests {
             assert!(slots.take(&party("new", 1), is_healthy).await.is_some());
             assert_eq!(began.elapsed(), wait);
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_busy_service_does_not_give_way_to_hosts_that_hang_with_one_call_each() {
+        let slots = Slots::new(20, 10);
+        let mut hung: Vec<_> =
+            (0..10).map(|host| slots.try_take(&party(&format!("host-{host}"), 1)).unwrap()).collect();
+        let mut busy = fill(&slots, &party("busy", 1));
+        let _newcomer = slots.take(&party("new", 1), false).await;
+        let is_lost = |slot: &mut Slot| slot.taken_back().now_or_never().is_some();
+        assert_eq!((busy.iter_mut().any(is_lost), is_lost(&mut hung[0])), (false, true));
     }
 }

@@ -28,7 +28,7 @@ use crate::{
 /// What every fetch of a worker calls through.
 pub struct Means {
     pub web: Arc<dyn Web>,
-    pub hosts: Hosts,
+    pub hosts: Arc<Hosts>,
     pub turns: Turns,
     pub timeout: Duration,
     pub stopping: CancellationToken,

@@ -65,11 +65,20 @@ impl Fetcher {
                 hop = hop.follow(&answer, &attempts.secrets)?;
                 continue;
             }
+            let request = &flight.job.request;
+            if let Some(keep) = request.max_bytes.filter(|keep| *keep < answer.body.len()) {
+                (answer.body, answer.truncated) = (answer.body.slice(..keep), true);
+            }
+            let not_modified = answer.status == 304 && !hop.validators(previous).is_empty();
+            if answer.status == 304 && !not_modified && !request.is_conditional() {
+                return Err(Code::BadResponse
+                    .because("The service answered 304 to a call that set no condition")
+                    .into());
+            }
             attempts.secrets.redact(&mut answer);
             let Answer { status, headers, body, truncated, charge } = *answer;
             let redirected_to =
                 hop.is_redirected().then(|| attempts.secrets.redact_text(&secret::bare_url(&hop.url), false));
-            let not_modified = status == 304 && !hop.validators(previous).is_empty();
             let fetched =
                 Fetched { status, headers, body, truncated, redirected_to, redirects_hold, not_modified, rate_limited };
             return Ok(Box::new((fetched.into(), charge)));

@@ -103,7 +103,7 @@ impl<'a> Hop<'a> {
 
     /// The headers that ask whether `previous` still holds, if it came from here.
     pub fn validators(&self, previous: Option<&Head>) -> HeaderMap {
-        let asks_itself = self.job.request.headers.keys().any(|name| name.starts_with("if-"));
+        let asks_itself = self.job.request.is_conditional();
         let Some(previous) = previous
             .filter(|head| head.state == State::Ready && self.job.request.method != Method::POST && !asks_itself)
         else {

@@ -27,6 +27,7 @@ use crate::{
     policy::{admission::most_flights_a_caller, holdings::Holdings},
     protocol::{channel::Channel, key::Digest, request::Ask},
     resources::ledger::{Charge, Ledger},
+    worker::admission::hosts::Hosts,
 };
 
 /// What a flight takes besides its request.
@@ -34,10 +35,13 @@ const FLIGHT_BYTES: usize = 4096;
 /// Over all flights. A flight with fewer than a crowd may always be joined.
 const MOST_WAITERS: usize = 100_000;
 const CROWD: usize = 32;
+/// A caller that holds this much is named on its backups, so that a queue which they fill can refuse it.
+const HEAVY_BYTES: usize = 2 << 20;
 
 pub struct Flights {
     window: Arc<Window>,
     ledger: Arc<Ledger>,
+    hosts: Arc<Hosts>,
     most_bytes: usize,
     most_a_caller: usize,
     table: Mutex<Table>,
@@ -56,6 +60,7 @@ pub struct Flight {
     pub job: Job,
     id: u64,
     began: Instant,
+    pub began_at: Millis,
     waiters: Mutex<Vec<Waiter>>,
     has_called: AtomicBool,
     evicted: Notify,
@@ -81,10 +86,10 @@ fn weight(job: &Job) -> usize {
 }
 
 impl Flights {
-    pub fn new(concurrency: usize, window: Arc<Window>, ledger: Arc<Ledger>) -> Self {
+    pub fn new(concurrency: usize, window: Arc<Window>, ledger: Arc<Ledger>, hosts: Arc<Hosts>) -> Self {
         let most_a_caller = most_flights_a_caller(concurrency);
         let most_bytes = (ledger.limit / 2).max(4 * most_a_caller * FLIGHT_BYTES).max(4 << 20);
-        Self { window, ledger, most_bytes, most_a_caller, table: Mutex::default() }
+        Self { window, ledger, hosts, most_bytes, most_a_caller, table: Mutex::default() }
     }
 
     pub fn join(&self, job: Job, ask: Ask, channel: Option<Channel>, delivery: Delivery) -> Joined {
@@ -95,8 +100,13 @@ impl Flights {
         table.waiters += 1;
         if let Some(flight) = table.flights.get(&job.digest) {
             let mut waiters = flight.waiters.lock();
-            let since = if waiters.len() >= CROWD { flight.began } else { Instant::now() };
-            waiters.push(Waiter { ticket: self.window.hold(delivery, since), channel, ask });
+            let is_crowd = waiters.len() >= CROWD;
+            let since = if is_crowd { flight.began } else { Instant::now() };
+            waiters.push(Waiter {
+                ticket: self.window.hold(delivery, since, is_crowd.then_some(job.digest)),
+                channel,
+                ask,
+            });
             return Joined::Existing;
         }
         let (id, began, mut _charge) =
@@ -105,9 +115,19 @@ impl Flights {
         table.last_id = id;
         table.holdings.add(&job.party, id, weight(&job));
         table.digests.insert(id, job.digest);
-        let waiters = Mutex::new(vec![Waiter { ticket: self.window.hold(delivery, began), channel, ask }]);
-        let flight =
-            Arc::new(Flight { job, id, began, waiters, has_called: false.into(), evicted: Notify::new(), _charge });
+        let is_heavy = table.holdings.of_caller(&job.party.share, job.party.caller).1 >= HEAVY_BYTES;
+        let ticket = self.window.hold(delivery, began, is_heavy.then_some(job.party.caller));
+        let waiters = Mutex::new(vec![Waiter { ticket, channel, ask }]);
+        let flight = Arc::new(Flight {
+            job,
+            id,
+            began,
+            began_at: clock::now(),
+            waiters,
+            has_called: false.into(),
+            evicted: Notify::new(),
+            _charge,
+        });
         table.flights.insert(flight.job.digest, flight.clone());
         Joined::New(flight)
     }
@@ -121,8 +141,23 @@ impl Flights {
                 let (count, bytes) = table.holdings.of_caller(&job.party.share, job.party.caller);
                 count < spare(self.most_a_caller)
                     && bytes < spare(self.most_bytes / 2)
-                    && (table.holdings.total() < spare(self.most_bytes) || table.is_small_and_poor(job))
+                    && (table.holdings.total() < spare(self.most_bytes) || self.is_let_over(&table, job))
             }
+        }
+    }
+
+    /// Whether a request may pass the limit in all, where nobody can be evicted for it. Calls are limited by themselves,
+    /// so it need not wait for those that are running. The less it takes and the better its host is known, the further.
+    fn is_let_over(&self, table: &Table, job: &Job) -> bool {
+        let (count, more) = (table.holdings.of_caller(&job.party.share, job.party.caller).0, weight(job));
+        let fits = |eighths: usize| table.holdings.total() + more <= self.most_bytes / 8 * eighths;
+        let is_poor = || table.holdings.of_richer(&job.party, more).is_some();
+        if more <= 2 * FLIGHT_BYTES {
+            count == 0 && fits(10) || is_poor()
+        } else if self.hosts.has_answered_lately(&job.party) {
+            fits(12) && (count < 8 || is_poor())
+        } else {
+            count == 0 && fits(if more <= 32 * FLIGHT_BYTES { 10 } else { 9 })
         }
     }
 
@@ -134,30 +169,32 @@ impl Flights {
         if count >= self.most_a_caller || bytes >= self.most_bytes / 2 {
             return false;
         }
-        let fits = |table: &Table, most| table.holdings.total() + more <= most;
-        while !fits(table, self.most_bytes) {
+        while table.holdings.total() + more > self.most_bytes {
             let flight = |id| table.flights.get(table.digests.get(&id)?);
             let is_idle = |flight: &&Arc<Flight>| !flight.has_called.load(Ordering::Relaxed);
             let victim = table
                 .holdings
                 .of_richer(&job.party, more)
                 .and_then(|ids| ids.rev().take(64).filter_map(flight).find(is_idle));
-            let Some(victim) = victim.cloned() else {
-                // Calls are limited by themselves, so a newcomer need not wait for those that are running.
-                return count == 0 && fits(table, self.most_bytes + self.most_bytes / 4)
-                    || table.is_small_and_poor(job);
-            };
+            let Some(victim) = victim.cloned() else { return self.is_let_over(table, job) };
             table.dismiss(&victim, |_| true);
             victim.evicted.notify_one();
         }
         true
     }
 
-    /// What a request with no room is parked for: its caller if that holds much itself, and else its whole share. A
-    /// queue whose lane is full refuses more of the same.
+    /// What a request with no room is parked for: its crowd, its caller if that holds much, or else its share.
+    /// A queue whose lane is full refuses more of the same.
     pub fn blame(&self, job: &Job) -> Arc<str> {
-        let (_, bytes) = self.table.lock().holdings.of_caller(&job.party.share, job.party.caller);
-        if bytes >= 8 * FLIGHT_BYTES { job.party.caller_name() } else { job.party.share.clone() }
+        let table = self.table.lock();
+        let (_, bytes) = table.holdings.of_caller(&job.party.share, job.party.caller);
+        if table.flights.contains_key(&job.digest) {
+            job.digest.to_string().into()
+        } else if bytes >= 8 * FLIGHT_BYTES {
+            job.party.caller_name()
+        } else {
+            job.party.share.clone()
+        }
     }
 
     pub fn has(&self, digest: Digest) -> bool {
@@ -180,10 +217,6 @@ impl Flights {
 }
 
 impl Table {
-    fn is_small_and_poor(&self, job: &Job) -> bool {
-        weight(job) <= 2 * FLIGHT_BYTES && self.holdings.of_richer(&job.party, weight(job)).is_some()
-    }
-
     fn dismiss(&mut self, flight: &Flight, mut leaves: impl FnMut(&Waiter) -> bool) -> (Vec<Waiter>, bool) {
         let mut waiters = flight.waiters.lock();
         let left: Vec<_> = waiters.extract_if(.., |waiter| leaves(waiter) || !waiter.ticket.is_live()).collect();
@@ -200,6 +233,12 @@ impl Flight {
     /// The greatest of some figure over the waiters.
     pub fn greatest(&self, figure: impl Fn(&Ask) -> Millis) -> Millis {
         self.waiters.lock().iter().map(|waiter| figure(&waiter.ask)).max().unwrap_or(0)
+    }
+
+    /// Whether every waiter's clock is well ahead of ours.
+    pub fn is_early(&self) -> bool {
+        let now = clock::now();
+        self.waiters.lock().iter().all(|waiter| waiter.ask.is_early(now))
     }
 
     /// From here on it is not evicted, since its call would be made twice.

@@ -7,7 +7,12 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 
-use super::{flights::Flights, job::Job, parking::Parking, window::Window};
+use super::{
+    flights::Flights,
+    job::Job,
+    parking::{Parked, Parking},
+    window::Window,
+};
 use crate::{
     backend::{
         queue::{Delivery, QueueId},
@@ -30,9 +35,10 @@ pub struct Lanes {
 
 impl Lanes {
     /// Gives the delivery back if its timeout has passed and nobody is fetching for it.
-    pub async fn look_at(&self, delivery: Delivery, job: Job, ask: Ask) -> Option<Delivery> {
+    pub async fn look_at(&self, from: QueueId, mut delivery: Delivery, job: Job, ask: Ask) -> Option<Delivery> {
         let (message, now) = (&delivery.message, clock::now());
-        let (is_backup, due) = (message.waits_for.is_none(), message.parked_at.unwrap_or(now).min(now) + ROUND);
+        let kind = Parked::of(from, message);
+        let (is_backup, due) = (kind == Parked::Backup, message.parked_at.unwrap_or(now).min(now) + ROUND);
         loop {
             if message.backup_id.is_some_and(|id| self.window.take_done(id)) {
                 delivery.acknowledge();
@@ -50,14 +56,14 @@ impl Lanes {
         }
         let has_room = self.flights.would_take(&job);
         if (is_backup || !has_room) && self.is_being_fetched(&job).await {
-            let waits_for = message.waits_for.clone();
-            self.parking.park(delivery, waits_for).await;
+            self.parking.park(delivery, kind).await;
         } else if has_room {
             self.parking.move_to(QueueId::Requests, delivery).await;
         } else if clock::now() >= ask.deadline {
             return Some(delivery);
         } else {
-            self.parking.park(delivery, Some(self.flights.blame(&job))).await;
+            delivery.message.waits_for = Some(self.flights.blame(&job));
+            self.parking.park(delivery, Parked::Overflow).await;
         }
         None
     }

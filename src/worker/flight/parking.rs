@@ -17,6 +17,24 @@ use crate::{
 /// KiB of messages being published at once, since the queue's client copies each.
 const PUBLISHING_KIB: usize = 4096;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Parked {
+    /// No worker has it.
+    Overflow,
+    Backup,
+}
+
+impl Parked {
+    /// The first release parked only overflow, in any lane, and noted no time.
+    pub fn of(from: QueueId, message: &Message) -> Self {
+        if matches!(from, QueueId::Lane(OVERFLOW_LANES..)) && message.parked_at.is_some() {
+            Self::Backup
+        } else {
+            Self::Overflow
+        }
+    }
+}
+
 pub struct Parking {
     queue: Arc<dyn Queue>,
     room: Semaphore,
@@ -29,16 +47,15 @@ impl Parking {
     }
 
     /// For a request that the worker has no room for.
-    pub fn overflow(self: &Arc<Self>, delivery: Delivery, waits_for: Arc<str>) {
+    pub fn overflow(self: &Arc<Self>, mut delivery: Delivery, waits_for: Arc<str>) {
         METRICS.parked.inc();
+        delivery.message.waits_for = Some(waits_for);
         let parking = self.clone();
-        self.tasks.spawn(async move { parking.park(delivery, Some(waits_for)).await });
+        self.tasks.spawn(async move { parking.park(delivery, Parked::Overflow).await });
     }
 
-    /// With nothing to wait for, it is a backup.
-    pub async fn park(&self, mut delivery: Delivery, waits_for: Option<Arc<str>>) {
-        delivery.message.waits_for = waits_for;
-        let lane = lane_for(&mut delivery.message);
+    pub async fn park(&self, mut delivery: Delivery, kind: Parked) {
+        let lane = lane_for(&mut delivery.message, kind);
         self.move_to(lane, delivery).await;
     }
 
@@ -71,12 +88,13 @@ impl Parking {
     }
 }
 
-/// Notes the time on the message. A caller or share keeps to one lane, so that its overflow stays in order.
-pub fn lane_for(message: &mut Message) -> QueueId {
+/// Notes the time on the message. One party's overflow keeps to one lane, and so stays in order.
+pub fn lane_for(message: &mut Message, kind: Parked) -> QueueId {
     message.parked_at = Some(clock::now());
-    QueueId::Lane(match &message.waits_for {
-        Some(name) => crc32fast::hash(name.as_bytes()) as usize % OVERFLOW_LANES,
-        None => OVERFLOW_LANES + fastrand::usize(..BACKUP_LANES),
+    let name = message.waits_for.as_deref().unwrap_or_default();
+    QueueId::Lane(match kind {
+        Parked::Overflow => crc32fast::hash(name.as_bytes()) as usize % OVERFLOW_LANES,
+        Parked::Backup => OVERFLOW_LANES + fastrand::usize(..BACKUP_LANES),
     })
 }
 

@@ -11,8 +11,12 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 
-use super::parking::{self, Parking};
-use crate::{backend::queue::Delivery, ops::metrics::METRICS};
+use super::parking::{self, Parked, Parking};
+use crate::{
+    backend::queue::{Delivery, Message},
+    ops::metrics::METRICS,
+    protocol::key::Digest,
+};
 
 const SWEEP_EVERY: Duration = Duration::from_millis(25);
 /// How long a request keeps its message while the window is clogged.
@@ -42,6 +46,7 @@ struct State {
 struct Held {
     delivery: Delivery,
     since: Instant,
+    blame: Option<Digest>,
     is_being_copied: bool,
 }
 
@@ -58,12 +63,12 @@ impl Window {
         Arc::new(Self { size, parking, tasks, state: Mutex::new(state) })
     }
 
-    /// `since` is when the work that the request waits for began.
-    pub fn hold(self: &Arc<Self>, delivery: Delivery, since: Instant) -> Ticket {
+    /// `since` is when the work that the request waits for began. `blame` names its crowd or caller, if that is large.
+    pub fn hold(self: &Arc<Self>, delivery: Delivery, since: Instant, blame: Option<Digest>) -> Ticket {
         let mut state = self.state.lock();
         let id = state.last_id.wrapping_add(1);
         state.last_id = id;
-        state.held.insert(id, Held { delivery, since, is_being_copied: false });
+        state.held.insert(id, Held { delivery, since, blame, is_being_copied: false });
         if self.is_filling(&state) && !std::mem::replace(&mut state.is_swept, true) {
             tokio::spawn(self.clone().sweep());
         }
@@ -104,12 +109,14 @@ impl Window {
     }
 
     async fn back_up(self: Arc<Self>, id: u64) {
-        let Some(mut backup) = self.state.lock().held.get(&id).map(|held| held.delivery.message.clone()) else {
-            return;
+        let copy = |Held { delivery, blame, .. }: &Held| Message {
+            backup_id: Some(id),
+            waits_for: blame.map(|name| name.to_string().into()),
+            ..delivery.message.clone()
         };
-        (backup.backup_id, backup.waits_for) = (Some(id), None);
+        let Some(mut backup) = self.state.lock().held.get(&id).map(copy) else { return };
         let is_wanted = || self.state.lock().held.get(&id).is_some_and(|held| held.delivery.is_live());
-        if self.parking.copy(parking::lane_for(&mut backup), &backup, is_wanted).await {
+        if self.parking.copy(parking::lane_for(&mut backup, Parked::Backup), &backup, is_wanted).await {
             METRICS.backups.inc();
             let held = self.state.lock().held.remove(&id);
             held.into_iter().for_each(|held| held.delivery.acknowledge());
@@ -152,7 +159,7 @@ mod tests {
     use crate::{
         backend::{
             embedded::queue::MemoryQueue,
-            queue::{Consumer, Message, Queue, QueueId},
+            queue::{Consumer, Queue, QueueId},
         },
         policy::admission::Prefetch,
     };
@@ -167,7 +174,7 @@ mod tests {
         let consumer = Consumer {
             prefetch: Prefetch { requests: 8, each_lane: 0 },
             on_ready: &|| {},
-            on_delivery: &|_, delivery| tickets.lock().push(window.hold(delivery, Instant::now())),
+            on_delivery: &|_, delivery| tickets.lock().push(window.hold(delivery, Instant::now(), None)),
             stop: &CancellationToken::new(),
         };
         tokio::select! {
