@@ -33,7 +33,7 @@ module Sidefetch
       case gets
       when :record then Reply.new(state: @record.state, record: @record, **delivery)
       when :stale then Reply.new(state: :stale, record: @record, **delivery)
-      when :pending then Reply.new(state: :pending, **delivery)
+      when :pending then Reply.new(state: :pending, forgotten_at: @record&.forgotten_at, **delivery)
       when :timeout then Reply.failure("timeout", "No answer arrived in time")
       else Reply.failure(last_error["error"], last_error["message"], status: last_error["status"])
       end

@@ -40,7 +40,7 @@ module Sidefetch
       replies = {}
       pause = FIRST_PAUSE
       loop do
-        replies.merge!(log(ask_once(requests, wait, deadline), earlier: replies))
+        replies.merge!(log(ask_once(requests, wait, hold: [deadline - Clock.seconds, 0].max), earlier: replies))
         requests = requests.select { |request| replies[request].pending? }
         return replies if requests.empty? || Clock.seconds >= deadline
 
@@ -49,15 +49,15 @@ module Sidefetch
       end
     end
 
-    def ask_once(requests, wait, deadline)
+    def ask_once(requests, wait, hold: 0)
       return {} if requests.empty?
 
       lookups = requests.map { |request| wait.lookup(request) }
-      pairs = lookups.zip(@transport.ask(lookups, hold: [deadline - Clock.seconds, 0].max))
+      pairs = lookups.zip(@transport.ask(lookups, hold:))
       # A request that is there twice is renewed once, and both are asked again.
-      renewed = pairs.select { |pair| wait.renew(*pair) }.map { |lookup, _| lookup.request.digest }
-      again, settled = pairs.partition { |lookup, _| renewed.include?(lookup.request.digest) }
-      note(settled, wait).merge(ask_once(again.map { |lookup, _| lookup.request }, wait, deadline))
+      due = pairs.select { |pair| wait.renew(*pair) || wait.reopen(*pair) }.map { |lookup, _| lookup.request.digest }
+      again, settled = pairs.partition { |lookup, _| due.include?(lookup.request.digest) }
+      note(settled, wait).merge(ask_once(again.map { |lookup, _| lookup.request }, wait))
     end
 
     def note(pairs, wait)

@@ -5,6 +5,8 @@ require "zlib"
 module Sidefetch
   # What the daemon stored for a request: its fields, and the body as the service sent it.
   class Record
+    TOMBSTONE_SECONDS = 24 * 3600
+
     attr_reader :fields, :body
 
     class << self
@@ -22,7 +24,8 @@ module Sidefetch
       end
 
       # Takes a forgotten record's place. It answers nobody, and makes a fetch that is running start again.
-      def tombstone(keep_until)
+      def tombstone(now)
+        keep_until = now + (TOMBSTONE_SECONDS * 1000)
         fields = failure("forgotten", "The record was forgotten").fields
         "#{JSON.generate(fields.merge(fetched_at: 0, fresh_until: 0, keep_until:))}\n"
       end
@@ -45,5 +48,8 @@ module Sidefetch
     def ready? = fields["state"] == "ready"
 
     def state = ready? ? :ready : :failed
+
+    # Nil unless this is a tombstone.
+    def forgotten_at = (fields["keep_until"].to_i - (TOMBSTONE_SECONDS * 1000) if fields["error"] == "forgotten")
   end
 end

@@ -7,8 +7,9 @@ module Sidefetch
   # An entry is also written to the enclosing wait's, since a nested hole is made anew at each render of its parent.
   class RequestTimes
     # Tokens hold an entry as an array, so a new member goes last. +renewals+ counts the times that +asked_at+ was set
-    # anew, and +machine+ is where the request was published, if that matters.
-    Entry = Struct.new(:asked_at, :published_at, :looked_at, :renewals, :machine) do
+    # anew, +machine+ is where the request was published, if that matters, and +forgotten_at+ names the last tombstone
+    # that it met.
+    Entry = Struct.new(:asked_at, :published_at, :looked_at, :renewals, :machine, :forgotten_at) do
       def unwatched_ms(now) = now - (looked_at || published_at || asked_at)
     end
 

@@ -69,14 +69,24 @@ module Sidefetch
       request_times[lookup.request] = RequestTimes::Entry.new(now, nil, now, entry.renewals.to_i + 1, entry.machine)
     end
 
+    # Makes a request due again if a forget may have taken the answer to its publication. Returns nil if not.
+    # A tombstone is newer if the publication did not meet it, which holds whichever machine's clock stamped it.
+    def reopen(lookup, reply)
+      return if reply.forgotten_at.nil? || reply.published || (lookup.may_publish && reply.degraded)
+
+      entry = request_times[lookup.request] || RequestTimes::Entry.new(lookup.asked_at)
+      return if entry.forgotten_at == reply.forgotten_at
+
+      request_times[lookup.request] = entry.tap { _1.published_at = nil }
+    end
+
     # A hit starts no clock: if its record expires while the fragment waits for something else, it is asked for anew.
     def note(lookup, reply)
       entry = request_times[lookup.request]
       return unless reply.pending? || reply.published || entry
 
       machine = Machine.after(entry&.machine)
-      request_times[lookup.request] = RequestTimes::Entry.new(lookup.asked_at, published_at(entry, lookup, reply),
-                                                              Clock.unix_ms, entry&.renewals, machine)
+      request_times[lookup.request] = noted(entry, lookup, reply, machine)
       await(lookup, machine) if reply.pending?
     end
 
@@ -94,6 +104,11 @@ module Sidefetch
     end
 
     private
+
+    def noted(entry, lookup, reply, machine)
+      RequestTimes::Entry.new(lookup.asked_at, published_at(entry, lookup, reply), Clock.unix_ms, entry&.renewals,
+                              machine, reply.forgotten_at || entry&.forgotten_at)
+    end
 
     def maybe_lost?(entry, now)
       return true if Machine.elsewhere?(entry.machine) || entry.unwatched_ms(now) >= KEPT_MS

@@ -53,6 +53,21 @@ class PublishingTest < Minitest::Test
     end
   end
 
+  def test_a_forget_since_the_last_publication_publishes_again_once_even_after_a_hint
+    with_config(namespace: @namespace, read_timeout: 5) do
+      wait = Sidefetch::Wait.new(republish: :never)
+      2.times { wait.during { Sidefetch.get(URL) } }
+
+      assert Sidefetch.forget(URL)
+      3.times { wait.during { Sidefetch.get(URL) } }
+
+      assert Sidefetch.flush(20)
+      first, second, third = Array.new(3) { take.last }
+
+      assert_equal [URL, first, nil], [JSON.parse(first)["url"], second, third]
+    end
+  end
+
   def test_a_hit_that_would_outlive_its_record_is_published_once_and_starts_no_wait
     with_record do
       wait = Sidefetch::Wait.new

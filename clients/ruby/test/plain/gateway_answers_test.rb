@@ -59,25 +59,54 @@ class GatewayAnswersTest < Minitest::Test
     end
   end
 
+  def test_a_poll_after_a_hint_publishes_once_for_each_new_tombstone
+    forgotten_at = nil
+    gateway(->(socket) { answer(socket, 202, JSON.generate([{ state: "pending", forgotten_at: }.compact])) }) do
+      wait = Sidefetch::Wait.new(republish: :never)
+      # From a clock that is behind, and then from one that is ahead.
+      calls = [nil, nil, 5, 5, 2**50, 2**50].map do |time|
+        forgotten_at = time
+        @publishes.clear
+        wait.during { Sidefetch.get(URL) }
+        @publishes.dup
+      end
+
+      assert_equal [[true], [false], [false, true], [false], [false, true], [false]], calls
+    end
+  end
+
+  def test_a_held_call_may_publish_and_asks_again_if_it_ends_at_a_tombstone
+    replies = [[202, PENDING], [202, '[{"state":"pending","forgotten_at":5}]'], [200, READY]]
+    gateway(->(socket) { answer(socket, *replies.shift) }, token_secret: "x" * 32) do
+      ticket = Sidefetch.get(URL).as_json["ticket"]
+
+      assert_equal "whole", Sidefetch.get(URL, ticket:, wait: 20).text
+      assert_equal [true, true, true], @publishes
+    end
+  end
+
   private
 
   def answer(socket, status, body, date: Time.now)
     socket.write("HTTP/1.1 #{status} OK\r\ndate: #{date.httpdate}\r\nconnection: close\r\n\r\n#{body}")
   end
 
-  def gateway(respond, read_timeout: 20, &block)
+  def gateway(respond, read_timeout: 20, **settings, &block)
     server = TCPServer.new("127.0.0.1", 0)
     @asked = []
+    @publishes = []
     thread = Thread.new { loop { serve(server.accept, respond) } }
     with_config(transport: :http, url: "http://127.0.0.1:#{server.addr[1]}", secret: "secret", read_timeout:,
-                logger: Logger.new(@log = StringIO.new, level: :warn), &block)
+                logger: Logger.new(@log = StringIO.new, level: :warn), **settings, &block)
   ensure
     thread.kill.join
     server.close
   end
 
   def serve(socket, respond)
-    @asked << JSON.parse(socket.read(socket.gets("\r\n\r\n")[/content-length: (\d+)/i, 1].to_i))
+    head = socket.gets("\r\n\r\n")
+    @publishes << head.include?("publish=true")
+    @asked << JSON.parse(socket.read(head[/content-length: (\d+)/i, 1].to_i))
     respond.call(socket)
   ensure
     socket.close

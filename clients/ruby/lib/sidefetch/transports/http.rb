@@ -39,25 +39,31 @@ module Sidefetch
         end
       end
 
+      # A held call always publishes, since only then does the gateway queue it again when it meets a forget.
       def fetch(lookups, hold)
-        publish = lookups.first.may_publish
-        path = "/v1/fetch?publish=#{publish}#{"&wait=#{hold}" if hold.positive?}"
-        code, answer = post(path, lookups.map { |lookup| message(lookup) }, hold:)
-        return answer.map { |fields| reply(fields, publish, code) } if code < 300
+        publish = lookups.first.may_publish || hold.positive?
+        code, answer = post(fetch_path(publish, hold), lookups.map { |lookup| message(lookup) }, hold:)
+        return answer.map { |fields| reply(fields, publish, code, hold) } if code < 300
 
         lookups.map { Reply.failure("invalid_request", answer["message"]) }
       rescue Unavailable
         lookups.map { |lookup| Answer.new(nil, lookup, Clock.unix_ms).reply(degraded: true) }
       end
 
+      def fetch_path(publish, hold) = "/v1/fetch?publish=#{publish}#{"&wait=#{hold}" if hold.positive?}"
+
       # The gateway judges by its own clock.
       def message(lookup) = lookup.message.merge("asked_at" => [lookup.asked_at + @skew.offset_ms, 0].max)
 
       # A record that went while a 200 was being sent is pending, though nothing was queued and no hint will come.
-      def pending(publish, code) = Reply.new(state: :pending, published: publish && code == 202, degraded: code == 200)
+      # A tombstone that ends a held call may be newer than what the call queued.
+      def pending(forgotten_at, publish, code, hold)
+        published = publish && code == 202 && !(forgotten_at && hold.positive?)
+        Reply.new(state: :pending, published:, degraded: code == 200, forgotten_at:)
+      end
 
-      def reply(fields, publish, code)
-        return pending(publish, code) if fields["state"] == "pending"
+      def reply(fields, publish, code, hold)
+        return pending(fields["forgotten_at"], publish, code, hold) if fields["state"] == "pending"
 
         body = fields.delete("body")&.b || fields.delete("body_base64")&.unpack1("m")
         record = Record.new(fields, body)

@@ -4,7 +4,6 @@ module Sidefetch
   module Transports
     # Reads and forgets records.
     class Memcached
-      TOMBSTONE_SECONDS = 24 * 3600
       # How long a dead server's keys go to the others before it is tried again.
       FAILOVER_SECONDS = 10
 
@@ -29,10 +28,10 @@ module Sidefetch
 
       # Deleting alone would let a fetch that began earlier store what was meant to be forgotten.
       def forget(request)
-        tombstone = Record.tombstone(Clock.unix_ms + (TOMBSTONE_SECONDS * 1000))
+        tombstone = Record.tombstone(Clock.unix_ms)
         key = key(request)
         @breaker.call do
-          on_servers([key]) { |server| server.set(key, tombstone, TOMBSTONE_SECONDS) || server.delete(key) }.all?
+          on_servers([key]) { _1.set(key, tombstone, Record::TOMBSTONE_SECONDS) || _1.delete(key) }.all?
         end
       end
 
