@@ -45,6 +45,23 @@ class CharsetTest < Minitest::Test
     end
   end
 
+  def test_a_content_type_is_read_as_the_fetch_standard_says
+    ["text/plain; charset=utf-8, text/plain; charset=latin1", "text/plain;charset=latin1, text/plain",
+     "text/plain;charset=latin1, */*, nonsense, ", "text/plain;charset=latin1;charset=utf-8",
+     'text/plain; a="b,c;charset=utf-8"; CHARSET="lat\\in1"', "text/plain;charset=;charset=latin1"].each do |type|
+      assert_equal "Ã©", decode("é", type), type
+    end
+    ["text/plain; x-charset=latin1", 'text/plain; name="charset=latin1"', 'text/plain; name=";charset=latin1"',
+     "text/html;charset=latin1, text/plain", "charset=latin1", "text/plain;charset=\uFFFD", "\xFF", ""].each do |type|
+      assert_equal "é", decode("é", type), type.inspect
+    end
+  end
+
+  def test_a_repeated_content_type_leaves_the_charset_to_the_page
+    assert_equal "’", decode("<meta charset=latin1>\x92", "text/html, text/html")[-1]
+    assert_equal "é", decode("<meta charset=latin1>é", "text/html, text/plain")[-1]
+  end
+
   private
 
   def decode(bytes, type) = Sidefetch::Charset.decode(bytes.b, type)

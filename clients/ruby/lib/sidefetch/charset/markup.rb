@@ -7,6 +7,7 @@ module Sidefetch
     # Finds the encoding that a document declares for itself, where browsers look for it.
     module Markup
       XML = /\A\s*<\?xml[^>]*?\sencoding\s*=\s*["']([^"'>]*)/n
+      PARAMETER = /\bcharset\s*=\s*["']?([^\s"';,]+)/i
       HEAD_TAGS = %w[html head base link meta noscript object script style title].freeze
       TEXT_TAGS = %w[script style title textarea].freeze
       # Past these bytes, a declaration counts only while the head lasts.
@@ -16,9 +17,8 @@ module Sidefetch
       MISTAKES = { "UTF-16LE" => "UTF-8", "UTF-16BE" => "UTF-8", "x-user-defined" => "windows-1252" }.freeze
 
       class << self
-        def encoding(bytes, content_type)
-          type = content_type.to_s[/[^;]*/].strip.downcase
-          html = type == "text/html" || (type.empty? && bytes.match?(/\A\s*</n))
+        def encoding(bytes, type)
+          html = type == "text/html" || (type.nil? && bytes.match?(/\A\s*</n))
           name = (in_meta(StringScanner.new(bytes)) if html) || Charset.named(bytes[XML, 1])
           MISTAKES.fetch(name, name)
         end
