@@ -40,7 +40,7 @@ module Sidefetch
     attr_accessor :app
 
     def initialize(env = ENV)
-      read(env.to_h.transform_values { |text| text.scrub.strip }.reject { |_, text| text.empty? })
+      read(env.to_h.transform_values { |text| Settings.trim(text) }.reject { |_, text| text.empty? })
       @logger = Logger.new($stderr)
       @token_lifetime = 3600
       @parent_controller = "ApplicationController"

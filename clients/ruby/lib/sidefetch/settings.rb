@@ -6,12 +6,14 @@ module Sidefetch
   # Reads the text of a setting as the daemon does, which tests/fixtures/settings.json holds both to.
   # An error names the variable, and quotes no text that could hold a password.
   module Settings
+    NANOSECOND = 10r**-9
     UNITS = {
-      %w[nanos nsec ns] => 10r**-9, %w[usec us µs] => 10r**-6, %w[millis msec ms] => 0.001r,
+      %w[nanos nsec ns] => NANOSECOND, %w[usec us µs] => 10r**-6, %w[millis msec ms] => 0.001r,
       %w[seconds second secs sec s] => 1, %w[minutes minute mins min m] => 60, %w[hours hour hrs hr h] => 3600,
       %w[days day d] => 86_400, %w[weeks week wks wk w] => 604_800
     }.flat_map { |names, seconds| names.product([seconds]) }.to_h.freeze
-    SPAN = /(\d+(?:\.\d+)?)\s*(#{Regexp.union(UNITS.keys).source})\s*/
+    # White space may stand anywhere but inside a unit.
+    SPAN = /(\d[\d ]*+(?:\. *+\d[\d ]*+)?)([a-zµ]++) *+/
     SWITCH = { %w[true yes on 1] => true, %w[false no off 0] => false }.freeze
     SERVER = %r{\A(?:\[(?<host>[^\]/@]+)\]|(?<host>[^\[:/@][^:/@]*))(?::(?<port>\d+)(?::(?<weight>\d+))?)?\z}
     SERVER_URL = %r{\Amemcached://(?:(?<login>.*)@)?(?<server>.*?)/*\z}
@@ -27,22 +29,25 @@ module Sidefetch
     end
 
     class << self
+      # As UTF-8 whatever the locale, without the Unicode white space at its ends.
+      def trim(text) = String.new(text.to_s, encoding: "UTF-8").scrub[/[^[:space:]](?:.*[^[:space:]])?/m] || ""
+
       # In seconds.
       def duration(name, text)
-        words = text.strip.downcase
-        seconds = words.scan(SPAN).sum { |amount, unit| amount.to_r * UNITS[unit] }
-        return seconds.to_f if words.match?(/\A#{SPAN}+\z/o) && seconds.between?(0.001r, 86_400)
+        words = trim(text).downcase(:ascii).gsub(/[[:space:]]/, " ")
+        spans = words.scan(SPAN).map { |amount, unit| span(amount.delete(" "), UNITS[unit]) }
+        return spans.sum.to_f if words.match?(/\A#{SPAN}+\z/o) && spans.all? && spans.sum.between?(0.001r, 86_400)
 
         refuse(name, "a time from 1ms to 24h with its unit, such as 500ms or 60s, not #{text.inspect}")
       end
 
       def switch(name, text)
-        SWITCH.each { |words, value| return value if words.include?(text.strip.downcase) }
+        SWITCH.each { |words, value| return value if words.include?(trim(text).downcase) }
         refuse(name, "true or false, not #{text.inspect}")
       end
 
       def namespace(name, text)
-        text.to_s.strip[/\A(?!amq(?:\.|\z))[\w.-]{1,100}\z/] ||
+        trim(text)[/\A(?!amq(?:\.|\z))[\w.-]{1,100}\z/] ||
           refuse(name, "1 to 100 of A-Z a-z 0-9 _ - . and not start with the word amq, which RabbitMQ keeps")
       end
 
@@ -62,11 +67,19 @@ module Sidefetch
       end
 
       def memcache_servers(name, text)
-        servers = text.to_s.scan(/[^,\s]+/).map { |item| memcache_server(item) }
+        servers = trim(text).scan(/[^,\s]+/).map { |item| memcache_server(item) }
         servers.any? && servers.all? ? servers : refuse(name, "a list of host, host:port or host:port:weight")
       end
 
       private
+
+      # The daemon takes a fraction only if it comes to whole nanoseconds, or to whole seconds from an hour up.
+      def span(amount, unit)
+        return if unit.nil? || (unit == NANOSECOND && amount.include?("."))
+
+        seconds = amount.to_r * unit
+        seconds if (seconds % (unit < 3600 ? NANOSECOND : 1)).zero?
+      end
 
       def memcache_server(item)
         login, item = SERVER_URL.match(item)&.captures || [nil, item]

@@ -45,6 +45,15 @@ class ConfigurationTest < Minitest::Test
     end
   end
 
+  def test_unicode_white_space_is_trimmed_in_any_locale
+    %w[UTF-8 US-ASCII BINARY].each do |encoding|
+      env = { "SIDEFETCH_SECRET" => "\u00A0sé cret\u3000", "SIDEFETCH_KEY" => "\u2003" }
+      config = Sidefetch::Configuration.new(env.transform_values { String.new(_1, encoding:) })
+
+      assert_equal ["sé cret", "sidefetch"], [config.secret, config.key]
+    end
+  end
+
   private
 
   def transport(env) = Sidefetch::Transports.build(Sidefetch::Configuration.new(env))

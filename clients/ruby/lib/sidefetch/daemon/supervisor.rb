@@ -71,7 +71,7 @@ module Sidefetch
       end
 
       def addressed
-        listen = ENV.fetch("SIDEFETCH_LISTEN", "")[/\S+/] || free_address
+        listen = Settings.trim(ENV.fetch("SIDEFETCH_LISTEN", ""))[/\S+/] || free_address
         @address_file.write("http://#{listen.sub(/\A0\.0\.0\.0:/, '127.0.0.1:').sub('[::]', '[::1]')}")
         @env.merge("SIDEFETCH_LISTEN" => listen)
       end

@@ -11,7 +11,7 @@ module Sidefetch
 
       # Nil unless it is a URL with one of +schemes+.
       def self.parse(text, schemes)
-        parts = FORM.match(text.to_s.strip)
+        parts = FORM.match(Settings.trim(text))
         new(parts) if parts && schemes.include?(parts[:scheme].downcase) && parts[:port].to_i < 65_536
       end
 
