@@ -129,6 +129,22 @@ describe('the data file', { concurrency: 4 }, () => {
     assert.match(outageLines(child, 'the data file').join('\n'), /^.*disk may be full.*\n.*answering again.*$/)
   })
 
+  test('a record that is damaged is fetched again, and a request that is damaged is not sent', async (t) => {
+    const service = await webService(t, ({ path }) => (path === '/record' ? 'the marker' : gate()))
+    const site = await onFile(t, { SIDEFETCH_DRAIN: '100ms' })
+    await site.fetch({ url: service.url('/record') })
+    await site.publish({ url: service.url('/marker') })
+    await until('the call', () => service.calls.length === 2)
+    await site.gateways.shift().kill('SIGTERM')
+    fs.writeFileSync(fileOf(site), fs.readFileSync(fileOf(site), 'latin1').replaceAll('marker', 'damage'), 'latin1')
+
+    const child = await site.start('serve')
+
+    assert.equal((await site.api('/v1/fetch?wait=10', { url: service.url('/record') })).json.body, 'the marker')
+    assert.deepEqual(service.calls.map(({ path }) => path), ['/record', '/marker', '/record'])
+    assert.match(child.log, /a request in the data file is damaged[^]*a record in the data file is damaged/)
+  })
+
   const overwrite = (file) => fs.writeFileSync(file, fs.readFileSync(file).fill(7, 4096, 12_288))
   const SPOILED = {
     'has been overwritten in part': [overwrite, /is damaged/],

@@ -17,7 +17,23 @@ fn padding(message_bytes: usize) -> usize {
     kept + (message_bytes + room_for_header).next_multiple_of(overflow_page) - message_bytes - room_for_header
 }
 
+fn checksum(packed: &[u8]) -> [u8; 4] {
+    crc32fast::hash(packed).to_be_bytes()
+}
+
+/// A damaged one has no body, so the worker rejects it, which deletes its row.
+fn unpack(stored: &[u8]) -> Message {
+    match stored.split_first_chunk() {
+        Some((sum, packed)) if *sum == checksum(packed) => Message::unpack(packed.to_vec().into()),
+        _ => {
+            tracing::warn!("a request in the data file is damaged, and is dropped");
+            Message::default()
+        }
+    }
+}
+
 pub fn add(database: &Connection, to: QueueId, packed: &[u8]) -> Result<RowId> {
+    let packed = [&checksum(packed), packed].concat();
     let mut insert =
         database.prepare_cached("INSERT INTO requests (line, padding, message) VALUES (?, zeroblob(?), ?)")?;
     insert.insert((to.line() as i64, padding(packed.len()) as i64, packed))
@@ -31,7 +47,7 @@ pub fn remove(database: &Connection, id: RowId) -> Result<()> {
 pub fn all(database: &Connection) -> Result<Vec<Row>> {
     let read = |row: &rusqlite::Row| {
         let line = QueueId::all().get(row.get::<_, u32>(1)? as usize).copied().unwrap_or(QueueId::Requests);
-        Ok((row.get(0)?, line, Message { redelivered: true, ..Message::unpack(row.get::<_, Vec<u8>>(2)?.into()) }))
+        Ok((row.get(0)?, line, Message { redelivered: true, ..unpack(row.get_ref(2)?.as_blob()?) }))
     };
     database.prepare("SELECT id, line, message FROM requests ORDER BY id")?.query_map([], read)?.collect()
 }

@@ -5,6 +5,7 @@ CREATE TABLE requests (
   id INTEGER PRIMARY KEY,
   line INTEGER NOT NULL,
   padding BLOB NOT NULL,
+  -- Starts with the CRC-32 of the rest of it, in four bytes.
   message BLOB NOT NULL
 ) STRICT;
 
@@ -15,6 +16,9 @@ CREATE TABLE items (
   until INTEGER NOT NULL,
   -- What it counts against the store's size. Only a record has a cost.
   cost INTEGER NOT NULL,
+  -- The CRC-32 of the key and the head, and that of the rest.
+  head_checksum INTEGER NOT NULL,
+  rest_checksum INTEGER NOT NULL,
   head BLOB NOT NULL,
   rest BLOB NOT NULL
 ) STRICT;
