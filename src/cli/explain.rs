@@ -43,7 +43,7 @@ pub async fn run(config: &Config, arguments: &RequestArgs) -> Result<()> {
             lines.extend(describe(head.as_ref()));
             lines.push((
                 "fetching",
-                "not known, since only the gateway was asked; set SIDEFETCH_REDIS_URL or MEMCACHE_SERVERS to see leases".into(),
+                "not known, since only the gateway was asked; if it runs on Redis or memcached, name that here too to see leases".into(),
             ));
         }
     }
