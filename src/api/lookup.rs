@@ -1,10 +1,6 @@
 //! One request as the HTTP API handles it: looked up, queued if need be, and waited for.
 
-use std::{
-    borrow::Cow,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{borrow::Cow, time::Duration};
 
 use bytes::Bytes;
 use futures_util::future::{join_all, try_join_all};
@@ -209,10 +205,13 @@ pub async fn publish(api: &Api, app: &App, lookups: &[Lookup]) -> Result<(), Pro
 async fn queue_all(api: &Api, app: &App, wanted: &[(&Lookup, &Message)]) -> Result<(), Problem> {
     let mut reservations = Vec::new();
     for (lookup, message) in wanted {
-        let party = LazyLock::new(|| Request::parse(&message.body).ok().map(|request| Party::of(app.id, &request)));
-        let has_room =
-            |name: fn(&Party) -> Arc<str>| api.queue.has_room(&|| party.as_ref().map(name).unwrap_or_default());
-        if !has_room(Party::caller_name) || !has_room(|party| party.share.clone()) {
+        let names = || {
+            let party = Request::parse(&message.body).map(|request| Party::of(app.id, &request));
+            party
+                .map(|party| vec![party.caller_name(), party.share, lookup.digest.to_string().into()])
+                .unwrap_or_default()
+        };
+        if !api.queue.has_room(message.body.len(), &names) {
             return Err(Problem::unavailable("the queue is full"));
         }
         if let Some(quotas) = app.terms.quotas {

@@ -70,10 +70,14 @@ impl Choice {
             Self::Redis(settings) => {
                 let redis = redis(settings).await?;
                 let queue = RedisQueue::start(redis.clone(), queue_limit);
-                (Arc::new(queue), Arc::new(RedisStore::start(redis.clone(), store_size)), Arc::new(RedisBus(redis)))
+                (
+                    Arc::new(queue),
+                    Arc::new(RedisStore::start(redis.clone(), store_size).trimming_when_full()),
+                    Arc::new(RedisBus(redis)),
+                )
             }
             Self::RabbitAndRedis(uri, settings) => {
-                rabbit(uri, Arc::new(RedisStore::start(redis(settings).await?, store_size)))
+                rabbit(uri, Arc::new(RedisStore::start(redis(settings).await?, store_size).trimming_when_full()))
             }
             Self::RabbitAndMemcached(uri, memcached) => rabbit(uri, Memcached::start(memcached)),
         };

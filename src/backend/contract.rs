@@ -181,7 +181,7 @@ async fn a_flood_of_records_takes_the_oldest_records_and_nothing_else(Backend { 
 
 async fn a_full_lane_refuses_its_own_shares_and_a_full_queue_everyone(backend: &Backend) {
     let until_room_is = async |wanted| {
-        while ["parked", "other"].map(|share| backend.queue.has_room(&|| share.into())) != wanted {
+        while ["parked", "other"].map(|share| backend.queue.has_room(0, &|| vec![share.into()])) != wanted {
             sleep(Duration::from_millis(20)).await;
         }
     };
@@ -193,7 +193,7 @@ async fn a_full_lane_refuses_its_own_shares_and_a_full_queue_everyone(backend: &
         until_room_is(room).await;
     }
     consuming(backend, async |deliveries| {
-        while !backend.queue.has_room(&|| "parked".into()) {
+        while !backend.queue.has_room(0, &|| vec!["parked".into()]) {
             if let Ok(Some((_, delivery))) = timeout(Duration::from_millis(20), deliveries.recv()).await {
                 delivery.acknowledge();
             }

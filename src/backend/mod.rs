@@ -1,5 +1,6 @@
 //! Where requests wait, records live and hints travel: three traits, and the back ends that have them.
 
+mod bounds;
 pub mod bus;
 pub mod choice;
 #[cfg(test)]

@@ -41,29 +41,15 @@ impl QueueId {
     }
 }
 
-/// When a line is full. A full request queue takes no new request, and a full lane none of a share that waits in it.
-#[derive(Clone, Copy)]
-pub(super) struct Bounds {
-    pub messages: usize,
-    pub bytes: usize,
-}
-
-impl Bounds {
-    pub(super) fn new(messages: usize) -> Self {
-        Self { messages, bytes: 16 << 20 }
-    }
-
-    pub(super) fn are_reached(&self, messages: usize, bytes: usize) -> bool {
-        messages >= self.messages || bytes >= self.bytes
-    }
-}
+/// Gives what a request could be parked for: its caller, its share and its key. That takes parsing, so it is put off.
+pub type Names<'a> = &'a dyn Fn() -> Vec<Arc<str>>;
 
 /// A request as it was published, and what we have noted on it since.
 #[derive(Clone, Debug, Default)]
 pub struct Message {
     pub body: Bytes,
     pub first_seen: Option<Millis>,
-    /// The caller or share that it was parked for. A backup has none.
+    /// The caller, share or key that it was parked for. A backup has one only if that holds much.
     pub waits_for: Option<Arc<str>>,
     pub parked_at: Option<Millis>,
     /// Present on a backup: a copy that is parked while the worker that made it goes on with the request.
@@ -204,8 +190,8 @@ pub trait Queue: Send + Sync {
         Box::pin(async { Ok(()) })
     }
 
-    /// Whether to take a new request of this caller or share.
-    fn has_room(&self, _name: &dyn Fn() -> Arc<str>) -> bool {
+    /// Whether to take a new request of so many bytes.
+    fn has_room(&self, _size: usize, _names: Names) -> bool {
         true
     }
 

@@ -153,6 +153,35 @@ describe('Redis', { concurrency: 5 }, () => {
     assert.match(site.log, /SIDEFETCH_STORE_SIZE is lowered/)
   })
 
+  test('large requests that a worker holds leave most of maxmemory to others, and room for small requests', async (t) => {
+    const [server, service] = [await redisFor(t, '--maxmemory', '20mb'), await webService(t, () => gate())]
+    const site = await onRedis(t, at(server.url))
+    const large = (number) => ({ url: service.url(`/${number}`), method: 'POST', idempotent: true, body: 'x'.repeat(200_000) })
+
+    let taken = 0
+    while ((await site.api('/v1/fetch', large(taken))).status === 202) {
+      taken++
+      await until('the call', () => service.calls.length === taken)
+    }
+
+    assert.ok(taken >= 10 && taken * 200_000 <= 5 * MiB, `took ${taken}`)
+    await assertServes(t, site)
+    assert.deepEqual(outageLines(site, 'Redis'), [])
+  })
+
+  test('when maxmemory is lowered under what records take, the oldest go and the outage ends', async (t) => {
+    const [server, service] = [await redisFor(t), await webService(t, () => randomBytes(500_000))]
+    const site = await onRedis(t, at(server.url))
+    const requests = times(40, (number) => ({ url: service.url(`/${number}`) }))
+    for (const request of requests) await site.fetch(request)
+
+    await server.command('CONFIG', 'SET', 'maxmemory', '16mb')
+
+    await until('the oldest to go', async () => !(await site.record(requests[0])))
+    await until('a new answer', async () => (await site.api('/v1/fetch?wait=5', { url: service.url('/new') })).status === 200)
+    assert.ok(await site.record(requests.at(-1)))
+  })
+
   test('a request leaves nothing behind but its record', async (t) => {
     const service = await echoService(t)
     const site = await onRedis(t)

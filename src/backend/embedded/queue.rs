@@ -14,7 +14,10 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::file::writer::{self, DataFile, Row, RowId};
-use crate::backend::queue::{Backlog, Bounds, Consumer, Delivery, LINES, Message, Queue, QueueId, Receipt};
+use crate::backend::{
+    bounds::{Bounds, Load, Scale, Weighed},
+    queue::{Backlog, Consumer, Delivery, LINES, Message, Names, Queue, QueueId, Receipt},
+};
 
 pub struct MemoryQueue {
     shared: Arc<Shared>,
@@ -24,13 +27,15 @@ pub struct MemoryQueue {
 #[derive(Default)]
 struct Shared {
     lines: Mutex<[Line; LINES]>,
+    /// Every entry: on its way to the file, in a line, or held.
+    scale: Scale,
     changed: Notify,
     file: Option<Arc<DataFile>>,
 }
 
 /// A message, and its row if there is a data file.
 #[derive(Clone)]
-struct Entry(Message, Option<RowId>);
+struct Entry(Message, Option<RowId>, Arc<Weighed>);
 
 #[derive(Default)]
 struct Line {
@@ -41,6 +46,10 @@ struct Line {
 }
 
 impl Line {
+    fn load(&self) -> Load {
+        Load { messages: self.messages.len(), bytes: self.bytes }
+    }
+
     fn count_in(&mut self, message: &Message) {
         self.bytes += message.body.len();
         if let Some(name) = &message.waits_for {
@@ -49,7 +58,7 @@ impl Line {
     }
 
     fn pop(&mut self) -> Option<Entry> {
-        let Entry(message, row) = self.messages.pop_front()?;
+        let Entry(message, row, weighed) = self.messages.pop_front()?;
         self.bytes -= message.body.len();
         if let Some(name) = &message.waits_for
             && let Some(count) = self.waiting_for.get_mut(name)
@@ -59,11 +68,16 @@ impl Line {
                 self.waiting_for.remove(name);
             }
         }
-        Some(Entry(message, row))
+        Some(Entry(message, row, weighed))
     }
 }
 
 impl Shared {
+    fn entry(&self, message: Message, row: Option<RowId>) -> Entry {
+        let weighed = self.scale.add(message.body.len());
+        Entry(message, row, weighed.into())
+    }
+
     fn push(&self, to: QueueId, entry: Entry) {
         let line = &mut self.lines.lock()[to.line()];
         line.count_in(&entry.0);
@@ -71,17 +85,17 @@ impl Shared {
         self.changed.notify_waiters();
     }
 
-    fn finish(&self, Entry(_, row): Entry) {
+    fn finish(&self, Entry(_, row, _): Entry) {
         if let Some((file, row)) = self.file.as_ref().zip(row) {
             file.remove(row);
         }
         self.changed.notify_waiters();
     }
 
-    fn give_back(&self, line: usize, Entry(message, row): Entry) {
+    fn give_back(&self, line: usize, Entry(message, row, weighed): Entry) {
         let line = &mut self.lines.lock()[line];
         line.count_in(&message);
-        line.messages.push_front(Entry(Message { redelivered: true, ..message }, row));
+        line.messages.push_front(Entry(Message { redelivered: true, ..message }, row, weighed));
         self.changed.notify_waiters();
     }
 }
@@ -131,7 +145,7 @@ impl MemoryQueue {
     /// Starts with the `requests` that the file holds.
     pub fn kept_in(file: Arc<DataFile>, requests: Vec<Row>, limit: usize) -> Self {
         let shared = Arc::new(Shared { file: Some(file), ..Shared::default() });
-        requests.into_iter().for_each(|(row, to, message)| shared.push(to, Entry(message, Some(row))));
+        requests.into_iter().for_each(|(row, to, message)| shared.push(to, shared.entry(message, Some(row))));
         Self { shared, bounds: Bounds::new(limit) }
     }
 
@@ -168,22 +182,25 @@ impl Queue for MemoryQueue {
 
     /// Never refuses, so that parking loses nothing. [`Queue::has_room`] keeps the bounds.
     fn publish<'a>(&'a self, id: QueueId, message: &'a Message) -> BoxFuture<'a, Result<()>> {
+        let mut entry = self.shared.entry(message.clone(), None);
         let Some(file) = &self.shared.file else {
-            self.shared.push(id, Entry(message.clone(), None));
+            self.shared.push(id, entry);
             return std::future::ready(Ok(())).boxed();
         };
-        let ((written, was_written), shared, copy) = (oneshot::channel(), self.shared.clone(), message.clone());
+        let ((written, was_written), shared) = (oneshot::channel(), self.shared.clone());
         file.add(id, message, move |row| {
-            shared.push(id, Entry(copy, Some(row)));
+            entry.1 = Some(row);
+            shared.push(id, entry);
             let _ = written.send(());
         });
         was_written.map(|written| written.context("the data file did not take the request")).boxed()
     }
 
-    fn has_room(&self, share: &dyn Fn() -> Arc<str>) -> bool {
+    fn has_room(&self, size: usize, names: Names) -> bool {
         let [lanes @ .., requests] = &*self.shared.lines.lock();
-        let is_full = |line: &Line| self.bounds.are_reached(line.messages.len(), line.bytes);
-        !is_full(requests) && !lanes.iter().any(|lane| is_full(lane) && lane.waiting_for.contains_key(&share()))
+        let full = lanes.iter().filter(|lane| self.bounds.is_lane_full(lane.load()));
+        let full = full.map(|lane| |name: &str| lane.waiting_for.contains_key(name));
+        self.bounds.has_room((size, names), (requests.load(), self.shared.scale.total()), full)
     }
 
     fn name(&self) -> &'static str {

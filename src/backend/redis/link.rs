@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use futures_util::{StreamExt, stream};
-use redis::{Cmd, FromRedisValue};
+use redis::{Cmd, FromRedisValue, InfoDict};
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep},
@@ -114,7 +114,7 @@ impl Link {
     }
 
     async fn serve(&self, connection: Arc<Connection>) -> anyhow::Error {
-        self.max_memory.store(connection.info.get("maxmemory").unwrap_or(0), Ordering::Relaxed);
+        self.note_max_memory(&connection.info);
         let beating = async {
             loop {
                 match self.probe(&connection).await {
@@ -128,6 +128,22 @@ impl Link {
             cause = connection.failed() => cause,
             cause = beating => cause,
         }
+    }
+
+    /// A limit that even an empty server is over is an outage, which no dropping of records would end.
+    fn note_max_memory(&self, info: &InfoDict) {
+        let [most, when_empty] = ["maxmemory", "used_memory_startup"].map(|name| info.get(name).unwrap_or(0));
+        if most == 0 || most > when_empty {
+            self.max_memory.store(most, Ordering::Relaxed);
+        }
+    }
+
+    pub async fn read_max_memory(&self) -> Result<()> {
+        let connection = self.connection().await?;
+        if connection.info.contains_key(&"maxmemory") {
+            self.note_max_memory(&connection.ask(redis::cmd("INFO").arg("memory")).await?);
+        }
+        Ok(())
     }
 
     async fn probe(&self, connection: &Connection) -> Result<()> {

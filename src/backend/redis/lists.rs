@@ -19,16 +19,19 @@ use super::{
     link::Redis,
     scripts::{self, Effect},
 };
-use crate::backend::queue::{Backlog, Bounds, LINES, Message, QueueId};
+use crate::backend::{
+    bounds::{Bounds, Load, Scale, Weighed},
+    queue::{Backlog, LINES, Message, Names, QueueId},
+};
 
-/// Of `maxmemory`, for each line.
-const PARTS_OF_MEMORY: usize = 64;
+/// Of `maxmemory`, for the whole queue. With what Redis's allocator adds, that is about a quarter.
+const PARTS_OF_MEMORY: usize = 5;
 /// How often a queue that is full is looked at.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
 const NO_SHARE: &str = "--------";
 
 /// An entry on its way to a line, and whom to tell once it is there.
-pub struct Outgoing(pub QueueId, pub Vec<u8>, pub oneshot::Sender<()>);
+pub struct Outgoing(pub QueueId, pub Vec<u8>, pub Weighed, pub oneshot::Sender<()>);
 
 pub struct Lists {
     pub redis: Arc<Redis>,
@@ -36,34 +39,50 @@ pub struct Lists {
     pub bell: String,
     /// Consumers that have ended, and are giving back what they held.
     pub leaving: TaskTracker,
+    pub on_its_way: Scale,
     prefix: String,
     bounds: Bounds,
-    /// As of the last publication, so each gateway may pass a bound by what it has on its way.
-    refusing: Mutex<Refusing>,
+    /// As of the last publication, so a gateway may pass a bound by what others have on their way.
+    loads: Mutex<Loads>,
+    /// Those that wait in a full lane.
+    refused: Mutex<HashSet<String>>,
     filled: Notify,
 }
 
-#[derive(Default)]
-struct Refusing {
-    everyone: bool,
-    /// Those that wait in a full lane.
-    shares: HashSet<String>,
+/// Of each line, and last of what consumers hold.
+#[derive(Clone, Copy, Default)]
+struct Loads([Load; LINES + 1]);
+
+impl Loads {
+    fn of(&self, id: QueueId) -> Load {
+        self.0[id.line()]
+    }
+
+    fn total(&self) -> usize {
+        self.0.iter().map(|load| load.weight()).sum()
+    }
 }
 
 impl Lists {
     pub fn new(redis: Arc<Redis>, limit: usize) -> Self {
         let (prefix, bell) = (format!("{}:queue:", redis.names), redis.channel("queued"));
-        let (leaving, refusing, filled) = Default::default();
-        Self { redis, bell, leaving, prefix, bounds: Bounds::new(limit), refusing, filled }
+        let (leaving, on_its_way, loads, refused, filled) = Default::default();
+        Self { redis, bell, leaving, on_its_way, prefix, bounds: Bounds::new(limit), loads, refused, filled }
     }
 
-    pub fn has_room(&self, share: &dyn Fn() -> Arc<str>) -> bool {
-        let Refusing { everyone, shares } = &*self.refusing.lock();
-        !everyone && (shares.is_empty() || !shares.contains(&share_digits(&share())))
+    fn bounds(&self) -> Bounds {
+        Bounds { bytes: self.redis.within_memory(self.bounds.bytes, PARTS_OF_MEMORY), ..self.bounds }
+    }
+
+    pub fn has_room(&self, size: usize, names: Names) -> bool {
+        let (loads, refused) = (*self.loads.lock(), self.refused.lock());
+        let full = (!refused.is_empty()).then_some(|name: &str| refused.contains(&share_digits(name)));
+        let total = loads.total() + self.on_its_way.total();
+        self.bounds().has_room((size, names), (loads.of(QueueId::Requests), total), full.into_iter())
     }
 
     pub async fn backlog(&self) -> Result<Backlog> {
-        Ok(Backlog::of(self.publish(&[]).await?.into_iter().map(|(length, _)| length)))
+        Ok(Backlog::of(self.publish(&[]).await?.0.iter().map(|load| load.messages)))
     }
 
     pub fn call(&self, operation: &str, effect: Effect) -> Cmd {
@@ -72,32 +91,40 @@ impl Lists {
         call
     }
 
-    /// Gives the length and the bytes of each line afterwards.
-    async fn publish(&self, batch: &[Outgoing]) -> Result<Vec<(usize, usize)>> {
+    /// Gives the loads afterwards.
+    async fn publish(&self, batch: &[Outgoing]) -> Result<Loads> {
         let mut call = self.call("publish", if batch.is_empty() { Effect::AddsNothing } else { Effect::AddsData });
         call.arg(batch.len());
-        for Outgoing(to, entry, _) in batch {
+        for Outgoing(to, entry, ..) in batch {
             call.arg(line_name(*to)).arg(entry);
         }
-        self.redis.commands.ask(call.arg(&QueueId::all().map(line_name)[..])).await
+        let sizes: Vec<(usize, usize)> = self.redis.commands.ask(call.arg(&QueueId::all().map(line_name)[..])).await?;
+        let mut loads = Loads::default();
+        loads.0.iter_mut().zip(sizes).for_each(|(load, (messages, bytes))| *load = Load { messages, bytes });
+        *self.loads.lock() = loads;
+        if self.refuses_any(&loads) {
+            self.filled.notify_one();
+        }
+        Ok(loads)
     }
 
     pub async fn send(self: Arc<Self>, batch: Vec<Outgoing>) {
-        let Ok(sizes) = self.publish(&batch).await else { return };
-        let full = self.full_lines(sizes);
-        if !full.is_empty() {
-            self.refusing.lock().everyone = full.contains(&QueueId::Requests);
-            self.filled.notify_one();
-        }
-        for Outgoing(.., caller) in batch {
-            let _ = caller.send(());
+        if self.publish(&batch).await.is_ok() {
+            for Outgoing(.., weighed, caller) in batch {
+                // The loads count it now.
+                drop(weighed);
+                let _ = caller.send(());
+            }
         }
     }
 
-    fn full_lines(&self, sizes: Vec<(usize, usize)>) -> Vec<QueueId> {
-        let bounds = Bounds { bytes: self.redis.within_memory(self.bounds.bytes, PARTS_OF_MEMORY), ..self.bounds };
-        let lines = QueueId::all().into_iter().zip(sizes);
-        lines.filter(|(_, (length, bytes))| bounds.are_reached(*length, *bytes)).map(|(id, _)| id).collect()
+    fn full_lanes(&self, loads: &Loads) -> impl Iterator<Item = QueueId> {
+        QueueId::all().into_iter().filter(|id| *id != QueueId::Requests && self.bounds().is_lane_full(loads.of(*id)))
+    }
+
+    fn refuses_any(&self, loads: &Loads) -> bool {
+        !self.bounds().takes_size(usize::MAX, loads.of(QueueId::Requests), loads.total())
+            || self.full_lanes(loads).next().is_some()
     }
 
     pub async fn watch_while_full(self: Arc<Self>) {
@@ -109,16 +136,15 @@ impl Lists {
         }
     }
 
-    /// Whether any line is still full.
+    /// Whether any request would still be refused.
     async fn look(&self) -> Result<bool> {
-        let full = self.full_lines(self.publish(&[]).await?);
-        let mut shares = HashSet::new();
-        for lane in full.iter().filter(|id| **id != QueueId::Requests) {
+        let (loads, mut refused) = (self.publish(&[]).await?, HashSet::new());
+        for lane in self.full_lanes(&loads).collect::<Vec<_>>() {
             let mut call = self.call("shares", Effect::AddsNothing);
-            shares.extend(self.redis.commands.ask::<Vec<String>>(call.arg(line_name(*lane))).await?);
+            refused.extend(self.redis.commands.ask::<Vec<String>>(call.arg(line_name(lane))).await?);
         }
-        *self.refusing.lock() = Refusing { everyone: full.contains(&QueueId::Requests), shares };
-        Ok(!full.is_empty())
+        *self.refused.lock() = refused;
+        Ok(self.refuses_any(&loads))
     }
 }
 

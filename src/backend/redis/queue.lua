@@ -4,7 +4,7 @@
 -- A receipt is the line's name, a space, and a number that rises.
 local prefix, bell, operation = ARGV[1], ARGV[2], ARGV[3]
 local NO_SHARE = '--------'
--- The bytes in each line, and the time by which each consumer must be heard from again.
+-- The bytes in each line and with each consumer, and the time by which each consumer must be heard from again.
 local bytes, consumers = prefix .. 'bytes', prefix .. 'consumers'
 
 local function held_by(consumer) return prefix .. 'held:' .. consumer end
@@ -36,16 +36,19 @@ local function dismiss(consumer)
   table.sort(receipts, function(left, right) return numbers[left] > numbers[right] end)
   for _, receipt in ipairs(receipts) do give_back(consumer, receipt) end
   redis.call('DEL', held_by(consumer))
+  redis.call('HDEL', bytes, consumer)
   redis.call('ZREM', consumers, consumer)
 end
 
--- Reads a count, and that many pairs of a receipt and whether it is done with.
+-- Reads a count, and that many pairs of a receipt and whether it is done with. Gives the next index, and their bytes.
 local function settle(consumer, at)
+  local freed = 0
   for pair = at + 1, at + 2 * ARGV[at], 2 do
     if ARGV[pair + 1] == '0' then give_back(consumer, ARGV[pair]) end
+    freed = freed + redis.call('HSTRLEN', held_by(consumer), ARGV[pair])
     redis.call('HDEL', held_by(consumer), ARGV[pair])
   end
-  return at + 2 * ARGV[at] + 1
+  return at + 2 * ARGV[at] + 1, freed
 end
 
 local function stay(consumer, lifetime)
@@ -55,7 +58,7 @@ local function stay(consumer, lifetime)
   for _, silent in ipairs(redis.call('ZRANGE', consumers, '-inf', now, 'BYSCORE')) do dismiss(silent) end
 end
 
--- The length and the bytes of each line named from `first` on.
+-- The length and the bytes of each line named from `first` on, and then of all that consumers hold.
 local function measure(first)
   local sizes = {}
   for at = first, #ARGV do
@@ -63,6 +66,14 @@ local function measure(first)
     sizes[#sizes + 1] = length
     sizes[#sizes + 1] = length > 0 and math.max(redis.call('HGET', bytes, ARGV[at]) or 0, 0) or 0
   end
+  local held, held_bytes = 0, 0
+  for _, consumer in ipairs(redis.call('ZRANGE', consumers, 0, -1)) do
+    local length = redis.call('HLEN', held_by(consumer))
+    if length > 0 then
+      held, held_bytes = held + length, held_bytes + math.max(redis.call('HGET', bytes, consumer) or 0, 0)
+    end
+  end
+  sizes[#sizes + 1], sizes[#sizes + 2] = held, held_bytes
   return sizes
 end
 
@@ -94,7 +105,8 @@ end
 function operations.exchange()
   local consumer, lifetime, number, room = ARGV[4], ARGV[5], tonumber(ARGV[6]), tonumber(ARGV[7])
   if not redis.call('ZSCORE', consumers, consumer) then return false end
-  local credits, taken = settle(consumer, 8), {}
+  local credits, freed = settle(consumer, 8)
+  local taken, growth = {}, -freed
   stay(consumer, lifetime)
   for pair = credits, #ARGV, 2 do
     local line, credit, entries = ARGV[pair], tonumber(ARGV[pair + 1]), {}
@@ -109,11 +121,13 @@ function operations.exchange()
         break
       end
       count(line, entry, -1)
+      growth = growth + #entry
       redis.call('HSET', held_by(consumer), line .. ' ' .. number, entry)
       entries[#entries + 1], number, room = entry, number + 1, room - math.max(#entry, ARGV[7] / 256)
     end
     taken[#taken + 1] = entries
   end
+  if growth ~= 0 then redis.call('HINCRBY', bytes, consumer, growth) end
   return { room > 0 and 0 or 1, taken }
 end
 

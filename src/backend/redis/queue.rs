@@ -14,7 +14,7 @@ use super::{
     link::{NAME, Redis, in_batches},
     lists::{Lists, Outgoing, write_entry},
 };
-use crate::backend::queue::{Backlog, Consumer, Message, Queue, QueueId};
+use crate::backend::queue::{Backlog, Consumer, Message, Names, Queue, QueueId};
 
 pub struct RedisQueue {
     lists: Arc<Lists>,
@@ -45,12 +45,13 @@ impl Queue for RedisQueue {
 
     fn publish<'a>(&'a self, to: QueueId, message: &'a Message) -> BoxFuture<'a, Result<()>> {
         let (taken, was_taken) = oneshot::channel();
-        let _ = self.outbox.send(Outgoing(to, write_entry(message), taken));
+        let weighed = self.lists.on_its_way.add(message.body.len());
+        let _ = self.outbox.send(Outgoing(to, write_entry(message), weighed, taken));
         was_taken.map(|taken| taken.context("Redis did not take the request")).boxed()
     }
 
-    fn has_room(&self, share: &dyn Fn() -> Arc<str>) -> bool {
-        self.lists.has_room(share)
+    fn has_room(&self, size: usize, names: Names) -> bool {
+        self.lists.has_room(size, names)
     }
 
     fn backlog(&self) -> BoxFuture<'_, Result<Backlog>> {

@@ -1,4 +1,4 @@
--- Carries out store commands in order, and then keeps the records within their limit.
+-- Carries out store commands in order, and then keeps the records within their limit. With none, it does only that.
 --
 -- A stored value is 16 hex digits of version, 8 of its first line's length, and then the value itself.
 local prefix, limit, most_read = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
@@ -76,7 +76,7 @@ while at <= #ARGV and read < most_read do
   replies[#replies + 1], at = reply, at + 1 + arguments
 end
 
-if records > 0 or growth ~= 0 then
+if records > 0 or growth ~= 0 or #ARGV == 3 then
   local function expired(most)
     return redis.call('ZRANGE', expiring, '-inf', now, 'BYSCORE', 'LIMIT', 0, most)
   end

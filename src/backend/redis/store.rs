@@ -30,6 +30,7 @@ const BULK_BYTES: usize = 64 * 1024;
 const BULK_AT_ONCE: usize = 2 << 20;
 /// Long enough for Redis to see that a connection has closed.
 const CLOSING: Duration = Duration::from_millis(100);
+const TRIM_EVERY: Duration = Duration::from_secs(1);
 /// Redis takes no larger string, by default.
 const LARGEST_STRING: usize = 512 << 20;
 /// Redis refuses an expiry that overflows.
@@ -63,6 +64,20 @@ impl RedisStore {
         let bytes_of = |run: &Run| run.0.iter().map(Command::bytes_written).sum();
         tokio::spawn(in_batches(runs, 2, bytes_of, move |runs| sender.clone().answer(runs)));
         Self { shelf, small, bulk_room: Semaphore::new(BULK_AT_ONCE) }
+    }
+
+    /// Writes trim the records, but a full Redis takes none. Starts a task for that, which lasts as long as the process.
+    pub fn trimming_when_full(self) -> Self {
+        let shelf = self.shelf.clone();
+        tokio::spawn(async move {
+            loop {
+                shelf.redis.commands.health.until(false).await;
+                // Waits first, so that it also sees a `maxmemory` that was raised to end the outage.
+                sleep(TRIM_EVERY).await;
+                let _ = shelf.trim().await;
+            }
+        });
+        self
     }
 
     async fn run_bulk(&self, commands: &[Command]) -> Option<Vec<Reply>> {
@@ -120,6 +135,17 @@ impl Shelf {
         self.limit().min(LARGEST_STRING).saturating_sub(ITEM_OVERHEAD)
     }
 
+    fn call(&self, effect: Effect) -> Cmd {
+        let mut call = scripts::STORE.call(effect);
+        call.arg(&self.prefix).arg(self.limit()).arg(BATCH_BYTES);
+        call
+    }
+
+    async fn trim(&self) -> Result<()> {
+        self.redis.commands.read_max_memory().await?;
+        self.redis.commands.ask(&self.call(Effect::AddsNothing)).await
+    }
+
     async fn answer(self: Arc<Self>, runs: Vec<Run>) {
         let commands = runs.iter().flat_map(|run| run.0.iter()).collect();
         let Ok(replies) = self.carry_out(&self.redis.commands, commands).await else { return };
@@ -138,8 +164,7 @@ impl Shelf {
                 continue;
             }
             let adds = fitting.iter().any(|command| is_put(command));
-            let mut call = scripts::STORE.call(if adds { Effect::AddsData } else { Effect::AddsNothing });
-            call.arg(&self.prefix).arg(self.limit()).arg(BATCH_BYTES);
+            let mut call = self.call(if adds { Effect::AddsData } else { Effect::AddsNothing });
             fitting.iter().for_each(|command| write(&mut call, command));
             let values: Vec<Value> = link.ask(&call).await?;
             ensure!((1..=fitting.len()).contains(&values.len()), "the script gave {} replies", values.len());
