@@ -12,6 +12,7 @@ import { until } from '../support/wait.mjs'
 
 export const NAMESPACE = 'soak'
 
+const API_BATCH = 100
 const FIVE_PROCESSES = ['worker', 'worker', 'worker', 'gateway', 'gateway']
 // Room for every request and record, so that none is refused or evicted.
 const ROOM = { SIDEFETCH_QUEUE_LIMIT: 1_000_000, SIDEFETCH_STORE_SIZE: '4GiB' }
@@ -24,10 +25,28 @@ async function recordsIn(store, entries) {
   return keys.map((key) => values.get(key) && decodeRecord(values.get(key)))
 }
 
-async function publishByApi({ gateways }, entry) {
-  const { status, json } = await gateways[entry.number % gateways.length].post('/v1/fetch', entry.request)
-  if (status !== 200 && status !== 202) throw new Error(`POST /v1/fetch gave ${status}`)
-  return status === 200 ? decodeAnswer(json) : undefined
+// One call at a time, for all that waits. In an outage, a call for each try would starve this process's proxies and services.
+function apiPublisher() {
+  const unsent = []
+  let [isSending, calls] = [false, 0]
+  async function send({ gateways }) {
+    for (isSending = true; unsent.length > 0; ) {
+      const batch = unsent.splice(0, API_BATCH)
+      const { status, json } = await gateways[calls++ % gateways.length].post('/v1/fetch', batch.map(({ request }) => request)).catch(() => ({}))
+      if (status === 200 || status === 202) {
+        batch.forEach(({ resolve }, index) => resolve(json[index].state === 'pending' ? undefined : decodeAnswer(json[index])))
+      } else {
+        batch.forEach(({ reject }) => reject(new Error(`POST /v1/fetch gave ${status ?? 'no answer'}`)))
+      }
+      await sleep(status < 300 ? 10 : 100)
+    }
+    isSending = false
+  }
+  return (fleet, { request }) =>
+    new Promise((resolve, reject) => {
+      unsent.push({ request, resolve, reject })
+      if (!isSending) send(fleet)
+    })
 }
 
 async function listenOnRabbit(url, hear) {
@@ -88,7 +107,7 @@ export const BACKENDS = {
       roles: FIVE_PROCESSES,
       servers: { Redis: server },
       env: (ports) => ({ SIDEFETCH_REDIS_URL: `redis://127.0.0.1:${ports.Redis}`, ...ROOM }),
-      publish: publishByApi,
+      publish: apiPublisher(),
       listen: (hear) => server.subscribe(`${NAMESPACE}:0:hints`, (message) => hear(JSON.parse(message).channel)),
       records: (_, entries) => recordsIn(server, entries),
       backlog: async () => (await lengths('LLEN', 'requests')) + (await lengths('LLEN', 'lane:?')) + (await lengths('HLEN', 'held:*')),
@@ -104,7 +123,7 @@ export const BACKENDS = {
       roles: ['serve'],
       servers: {},
       env: () => env,
-      publish: publishByApi,
+      publish: apiPublisher(),
       listen: (listener) => void (hear = listener),
       async records({ gateways: [serve] }, entries) {
         const questions = entries.map(({ request, sentAt }) => ({ ...request, asked_at: sentAt }))

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { times } from '../support/wait.mjs'
 
-/** A list of `{ name, deafensGateways, strike() }`. */
+/** A list of `{ name, deafensGateways, calmMs, strike() }`. */
 export function faultsFor({ fleet, witness, random }) {
   const { servers } = fleet.backend
   const hold = (low, high) => sleep(1000 * random.between(low, high))
@@ -104,7 +104,8 @@ export function faultsFor({ fleet, witness, random }) {
     { name: 'cut Redis connections', deafensGateways: true, strike: () => cut('Redis') },
   ]
   const ofFile = [
-    ...times(4, () => ({ name: 'kill the process', strike: () => replaceWorker('SIGKILL') })),
+    // Time to catch up first, since a request that is under way at four kills in a row rightly ends as `crashed`.
+    ...times(4, () => ({ name: 'kill the process', calmMs: 10_000, strike: () => replaceWorker('SIGKILL') })),
     { name: 'replace the process, as a deploy does', strike: overlap },
   ]
   if (servers.RabbitMQ) return [...ofWorkers, ...ofRabbit]

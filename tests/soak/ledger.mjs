@@ -2,7 +2,7 @@
 import { answerTo } from './web.mjs'
 
 /**
- * An entry is `{ request, number, sentAt }` and, as they happen:
+ * An entry is `{ request, sentAt }` and, as they happen:
  *
  * - `confirmed`: the queue took it. `publishes` counts the tries. `answeredAtOnce`: the HTTP API had its record, so no hint is owed.
  * - `hintedAt`: its first hint was heard. `found`: its record was there at that time.
@@ -30,7 +30,7 @@ export class Ledger {
   }
 
   add(request) {
-    const entry = { request, number: this.entries.size, sentAt: Date.now(), publishes: 0 }
+    const entry = { request, sentAt: Date.now(), publishes: 0 }
     this.entries.set(request.channel, entry)
     this.open.add(entry)
     return entry

@@ -65,8 +65,8 @@ async function strikeWhile(isLoading) {
   const random = seeded(`${seed}:faults`)
   const faults = faultsFor({ fleet, witness, random })
   for (let round = 0; round === 0 || isLoading(); round++) {
-    for (const { name, deafensGateways, strike } of random.shuffled(faults)) {
-      await sleep(CALM_MS)
+    for (const { name, deafensGateways, calmMs = CALM_MS, strike } of random.shuffled(faults)) {
+      await sleep(calmMs)
       if (round > 0 && !isLoading()) return
       say(`${name} (${progress()})`)
       const fault = { name, deafensGateways, from: Date.now() }
