@@ -224,7 +224,9 @@ async fn queue_all(api: &Api, app: &App, wanted: &[(&Lookup, &Message)]) -> Resu
     }
     if !wanted.is_empty() {
         let publishing = wanted.iter().map(|(_, message)| api.queue.publish(QueueId::Requests, message));
-        through(api.queue.name(), try_join_all(publishing)).await?;
+        through(api.queue.name(), try_join_all(publishing))
+            .await
+            .map_err(|problem| api.store.lack_of_room().map_or(problem, Problem::unavailable))?;
     }
     Tally::count(&app.tally.queued, wanted.len());
     for (reservation, Lookup { stored, ask, .. }) in reservations {

@@ -156,6 +156,11 @@ pub struct StoreClient {
 }
 
 impl StoreClient {
+    /// What to tell callers while it has no room to write.
+    pub fn lack_of_room(&self) -> Option<String> {
+        self.backend.health().is_full().then(|| format!("{} has no room left", self.backend.name()))
+    }
+
     pub async fn run<const N: usize>(&self, commands: [Command; N]) -> Result<[Reply; N], Unavailable> {
         self.run_shared(Arc::new(commands)).await
     }

@@ -94,7 +94,7 @@ impl Parts {
             if stopping.is_cancelled() {
                 Err("the process is stopping".into())
             } else if !store.backend.health().is_up() {
-                Err(format!("{} is not answering", store.backend.name()))
+                Err(store.lack_of_room().unwrap_or_else(|| format!("{} is not answering", store.backend.name())))
             } else if is_cut_off {
                 Err(format!("{} is not answering", queue.name()))
             } else {

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    sync::atomic::{AtomicU64, Ordering},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering},
 };
 
 use tokio::sync::watch;
@@ -14,6 +14,7 @@ pub struct Health {
     service: Option<String>,
     /// `None` until the first try has ended.
     up: watch::Sender<Option<bool>>,
+    lacks_room: AtomicBool,
 }
 
 impl Health {
@@ -23,7 +24,7 @@ impl Health {
 
     /// For something whose outage is already in the log under another name.
     pub fn quiet() -> Self {
-        Self { service: None, up: watch::Sender::new(None) }
+        Self { service: None, up: watch::Sender::new(None), lacks_room: false.into() }
     }
 
     pub fn is_up(&self) -> bool {
@@ -43,7 +44,17 @@ impl Health {
         }
     }
 
+    /// Whether it is down for want of memory or disk.
+    pub fn is_full(&self) -> bool {
+        self.is_down() && self.lacks_room.load(Ordering::Relaxed)
+    }
+
     pub fn set_down(&self, cause: impl Display) {
+        self.set_down_or_full(cause, false);
+    }
+
+    pub fn set_down_or_full(&self, cause: impl Display, is_full: bool) {
+        self.lacks_room.store(is_full, Ordering::Relaxed);
         if self.up.send_replace(Some(false)) != Some(false)
             && let Some(service) = &self.service
         {

@@ -148,7 +148,9 @@ impl Link {
 
     async fn probe(&self, connection: &Connection) -> Result<()> {
         let probed = connection.ask(redis::cmd("EVAL").arg(PROBE).arg(0).arg(&self.probe_key)).await;
-        probed.inspect(|()| self.health.set_up()).inspect_err(|cause| self.health.set_down(cause))
+        probed.inspect(|()| self.health.set_up()).inspect_err(|cause| {
+            self.health.set_down_or_full(cause, matches!(cause.downcast_ref(), Some(NoRoom::Memory)))
+        })
     }
 
     async fn latest(&self) -> Attempt {

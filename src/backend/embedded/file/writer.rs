@@ -255,7 +255,7 @@ impl Writer {
             (Error::Damaged, _) | (_, State::Damaged) => State::Damaged,
             _ => State::Failed(Instant::now(), bytes),
         };
-        self.health.set_down(cause);
+        self.health.set_down_or_full(&cause, matches!(cause, Error::DiskFull));
         None
     }
 }
