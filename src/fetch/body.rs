@@ -66,8 +66,8 @@ pub async fn read(
     if keep.is_none() && declared > Some(limit) {
         return Err(too_large());
     }
-    if declared > Some(4 * FREE_BYTES) {
-        ledger.until_store_keeps_up().await;
+    if let Some(bytes) = declared.filter(|bytes| *bytes > 4 * FREE_BYTES) {
+        ledger.until_store_keeps_up(bytes).await;
     }
     let codings = if declared == Some(0) { Vec::new() } else { decode::codings(&answer.headers).map_err(bad)? };
     let (mut charge, head_bytes) =

@@ -170,9 +170,16 @@ impl Pool {
         }
         call.headers.extend(call.body.as_ref().map(|body| (header::CONTENT_LENGTH, body.len().into())));
         call.headers.extend((!may_keep).then(|| (header::CONNECTION, HeaderValue::from_static("close"))));
-        let client = self.client(Kind::Keeping(0)).map_err(|error| classify(&*error))?;
-        let request = client.request(call.method, call.url).headers(call.headers).build();
-        let mut request = request.map_err(|error| classify(&error.without_url()))?;
+        let mut request = if call.url.authority().contains('@') {
+            // The builder turns the URL's login into a header, at the cost of copying all the others.
+            let client = self.client(Kind::Keeping(0)).map_err(|error| classify(&*error))?;
+            let request = client.request(call.method, call.url).headers(call.headers).build();
+            request.map_err(|error| classify(&error.without_url()))?
+        } else {
+            let mut request = reqwest::Request::new(call.method, call.url);
+            *request.headers_mut() = call.headers;
+            request
+        };
         *request.body_mut() = call.body.map(Into::into);
         Ok(request)
     }

@@ -1,9 +1,8 @@
 //! Who holds how much of something, and so who gives way when it has run out.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
+
+use foldhash::HashMap;
 
 use crate::protocol::{key::Digest, party::Party};
 

@@ -1,7 +1,6 @@
 //! The process's one memory ledger. `policy::memory` has its rules.
 
 use std::{
-    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -9,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, oneshot},
@@ -27,7 +27,7 @@ pub const FREE_BYTES: usize = 16 * 1024;
 const SWEEP_EVERY: Duration = Duration::from_millis(20);
 /// With this much queued for the store, a new body would only join the queue, so it is left with its sender a moment.
 const STORING_BYTES: usize = 2 << 20;
-const STORING_PATIENCE: Duration = Duration::from_millis(50);
+const STORING_PATIENCE: Duration = Duration::from_millis(250);
 
 pub struct Ledger {
     pub limit: usize,
@@ -57,7 +57,8 @@ pub struct Charge {
 impl Ledger {
     pub fn new(limit: usize) -> Arc<Self> {
         let accounts = Accounts::new(limit);
-        let state = State { accounts, waiters: HashMap::new(), transfers: HashMap::new(), is_swept: false, storing: 0 };
+        let state =
+            State { accounts, waiters: HashMap::default(), transfers: HashMap::default(), is_swept: false, storing: 0 };
         Arc::new(Self { limit, state: Mutex::new(state), ids: AtomicU64::new(0), stored: Notify::new() })
     }
 
@@ -71,14 +72,15 @@ impl Ledger {
         self.state.lock().accounts.is_calm()
     }
 
-    /// Those who wait go on one by one, each seeing what the one before has added.
-    pub async fn until_store_keeps_up(&self) {
+    /// Those who wait go on one by one, each seeing what the one before has added. The smaller the body, the less
+    /// is saved by holding it back, so it waits at most a microsecond a byte.
+    pub async fn until_store_keeps_up(&self, bytes: usize) {
         let keeps_up = async {
             while self.state.lock().storing > STORING_BYTES {
                 self.stored.notified().await;
             }
         };
-        let _ = timeout(STORING_PATIENCE, keeps_up).await;
+        let _ = timeout(STORING_PATIENCE.min(Duration::from_micros(bytes as u64)), keeps_up).await;
         self.stored.notify_one();
     }
 
@@ -213,9 +215,9 @@ mod tests {
         let mut queued = ledger.charge(1);
         queued.set(STORING_BYTES + 1);
         queued.queue_for_store(STORING_BYTES + 1);
-        ledger.until_store_keeps_up().await;
+        ledger.until_store_keeps_up(1 << 20).await;
         assert_eq!(began.elapsed(), STORING_PATIENCE);
-        tokio::join!(ledger.until_store_keeps_up(), async { drop(queued) });
+        tokio::join!(ledger.until_store_keeps_up(1 << 20), async { drop(queued) });
         assert_eq!(began.elapsed(), STORING_PATIENCE);
     }
 }

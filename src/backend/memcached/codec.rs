@@ -34,6 +34,12 @@ pub fn encode(commands: &[Command], now: Millis, bytes: &mut Vec<u8>) {
 
 /// An error means that the connection may be out of step.
 pub async fn decode(command: &Command, reader: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Reply> {
+    // Most replies are one of these, and the library would allocate 8 KiB to read each.
+    let (usual, reply) = if is_write(command) { ("STORED\r\n", Reply::Done) } else { ("END\r\n", Reply::Missing) };
+    if !matches!(command, Command::Delete(_)) && reader.fill_buf().await?.starts_with(usual.as_bytes()) {
+        reader.consume(usual.len());
+        return Ok(reply);
+    }
     let mut line = String::with_capacity(160);
     reader.take(LONGEST_LINE).read_line(&mut line).await?;
     let rest = bytes_after(&line, command)
@@ -42,11 +48,14 @@ pub async fn decode(command: &Command, reader: &mut (impl AsyncBufRead + Unpin))
     perform(&mut Protocol::new(tokio::io::join(reply, tokio::io::sink())), command, 0).await
 }
 
+fn is_write(command: &Command) -> bool {
+    matches!(command, Command::Put { .. } | Command::Release(..))
+}
+
 /// `None` if the line does not begin a reply to this command. The library checks neither that nor a value's key.
 fn bytes_after(line: &str, command: &Command) -> Option<u64> {
-    let is_write = matches!(command, Command::Put { .. } | Command::Release(..));
     let mut words = line.split_ascii_whitespace();
-    match (words.next()?, is_write) {
+    match (words.next()?, is_write(command)) {
         ("STORED" | "NOT_STORED" | "EXISTS" | "NOT_FOUND" | "SERVER_ERROR", true) | ("END", false) => Some(0),
         ("VALUE", false) if words.next()? == command.key().as_str() => {
             Some(u64::from(words.nth(1)?.parse::<u32>().ok()?) + "\r\nEND\r\n".len() as u64)

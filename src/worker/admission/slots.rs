@@ -8,11 +8,12 @@
 //! where nobody holds many, the oldest call that seems to hang goes. A host that is answering loses next to nothing.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
 
+use foldhash::HashMap;
 use hashlink::{LinkedHashMap, LinkedHashSet};
 use parking_lot::Mutex;
 use tokio::{
@@ -168,7 +169,7 @@ impl State {
     fn share(&mut self, name: &Arc<str>) -> &mut Share {
         let new = || Share {
             counted: BTreeSet::new(),
-            line: LinkedHashMap::new(),
+            line: LinkedHashMap::default(),
             newest: None,
             probe_at: Instant::now() + SILENT,
             answered_at: None,

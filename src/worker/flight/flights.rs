@@ -3,14 +3,12 @@
 //! Flights wait in memory, so there is a limit to them. A request that finds no room is parked, unless somebody holds
 //! far more than its caller does: then that party's newest flights that have not yet called go back to the queue.
 
-use std::{
-    collections::HashMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,

@@ -4,8 +4,9 @@
 //! the window is filling up, a request that is taking long has its message copied to a lane as a backup, and then
 //! acknowledged. The request runs on from memory. The backup is there in case this worker dies.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
+use foldhash::HashMap;
 use hashlink::LinkedHashSet;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
