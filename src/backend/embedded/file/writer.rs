@@ -1,4 +1,5 @@
 //! The one thread that uses the data file. All that is waiting goes in one transaction, and so shares one sync.
+//! Large records go one to a transaction, so that a crowd of them delays no small write by more than one.
 
 use std::{
     path::{Path, PathBuf},
@@ -30,6 +31,9 @@ use crate::{
 
 pub const NAME: &str = "the data file";
 const BATCH_BYTES: usize = 8 << 20;
+const LARGE_BYTES: usize = 256 << 10;
+/// A large record gives way to smaller ones that came later, by a millisecond for so many of its bytes.
+const BYTES_A_MILLISECOND: usize = 4096;
 const BATCH_OPERATIONS: usize = 4096;
 /// SQLite's log holds a finished request until it is emptied, which is after this much quiet or at the latest.
 const SCRUB_WHEN_QUIET: Duration = Duration::from_millis(50);
@@ -108,6 +112,8 @@ struct Writer {
     health: Arc<Health>,
     /// Requests that are done, and not yet deleted.
     finished: Vec<RowId>,
+    /// Large writes that wait for their turn: when it is due, and their bytes.
+    large: Vec<(Millis, usize, Operation)>,
     state: State,
     /// The time of the latest command.
     now: Millis,
@@ -132,13 +138,15 @@ impl Writer {
         let (items, requests) = (Items::count(&database, store_size)?, requests::all(&database)?);
         let health = Arc::new(Health::new(format!("{NAME} {}", path.display())));
         let state = State::Unscrubbed(Instant::now());
-        Ok((Self { database, items, health, finished: Vec::new(), state, now: 0 }, requests))
+        Ok((Self { database, items, health, finished: Vec::new(), large: Vec::new(), state, now: 0 }, requests))
     }
 
     /// Runs until it is closed, or the `DataFile` is dropped.
     fn run(&mut self, inbox: &Receiver<Operation>) -> Option<oneshot::Sender<()>> {
         loop {
+            let is_busy = !self.large.is_empty();
             let first = match self.state {
+                _ if is_busy => inbox.try_recv().map_err(|_| RecvTimeoutError::Timeout),
                 State::Clean | State::Damaged => inbox.recv().map_err(RecvTimeoutError::from),
                 State::Unscrubbed(_) => inbox.recv_timeout(SCRUB_WHEN_QUIET),
                 State::Failed(..) => inbox.recv_timeout(RETRY_EVERY),
@@ -146,7 +154,7 @@ impl Writer {
             if matches!(first, Err(RecvTimeoutError::Disconnected)) {
                 return None;
             }
-            let is_quiet = first.is_err();
+            let is_quiet = first.is_err() && !is_busy;
             let closer = self.serve(first.into_iter().chain(inbox.try_iter()).take(BATCH_OPERATIONS));
             if closer.is_some() {
                 return closer;
@@ -174,10 +182,15 @@ impl Writer {
                 }
                 Operation::Remove(id) => self.finished.push(id),
                 Operation::Close(caller) => closer = Some(caller),
-                Operation::Run(ref commands, ..) => {
-                    bytes += commands.iter().map(Command::bytes_written).sum::<usize>();
-                    writes.push(operation);
-                }
+                Operation::Run(ref commands, now, _) => match commands.iter().map(Command::bytes_written).sum() {
+                    size @ LARGE_BYTES.. => {
+                        self.large.push((now + (size / BYTES_A_MILLISECOND) as Millis, size, operation))
+                    }
+                    size => {
+                        bytes += size;
+                        writes.push(operation);
+                    }
+                },
                 Operation::Add(_, ref packed, _) => {
                     bytes += packed.len();
                     writes.push(operation);
@@ -186,6 +199,12 @@ impl Writer {
             if bytes >= BATCH_BYTES {
                 break;
             }
+        }
+        self.large.sort_by_key(|(due, ..)| *due);
+        let taken = if closer.is_some() { self.large.len() } else { self.large.len().min(1) };
+        for (_, size, operation) in self.large.drain(..taken) {
+            bytes += size;
+            writes.push(operation);
         }
         if self.health.is_up() && !(writes.is_empty() && self.finished.is_empty()) {
             self.attempt(bytes, |writer| writer.commit(writes)).into_iter().flatten().for_each(|then| then());
