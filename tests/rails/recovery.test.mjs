@@ -142,7 +142,8 @@ test('a waiting page', async (t) => {
   const bySocket = (page, url) => Promise.all([subscribed(page), page.goto(url)])
   const byLongPoll = (page, url) => blockWebSockets(page).then(() => Promise.all([page.waitForRequest(/\/poll\//), page.goto(url)]))
 
-  for (const [way, open, machine] of [['a relayed socket', bySocket, main], ['long polls to the gateway', byLongPoll, other]]) {
+  const ways = [['a relayed socket', bySocket, main], ['relayed long polls', byLongPoll, main], ['long polls to the gateway', byLongPoll, other]]
+  for (const [way, open, machine] of ways) {
     await t.test(`fills after the daemon restarts and forgets its call, over ${way}`, async (t) => {
       const id = way.replaceAll(' ', '-')
       answers[id] = firstHangs

@@ -8,7 +8,7 @@ import { blockWebSockets, launchBrowser } from '../support/browser.mjs'
 import { certificates } from '../support/certificates.mjs'
 import { deployment } from '../support/deployment.mjs'
 import { freePort } from '../support/ports.mjs'
-import { gate, slowly, webService } from '../support/service.mjs'
+import { gate, hang, slowly, webService } from '../support/service.mjs'
 import { times, until } from '../support/wait.mjs'
 import { smallApp } from './small-app.mjs'
 import { visitor } from './support.mjs'
@@ -34,6 +34,15 @@ async function subscribed(t, url, channel, options) {
   await once(socket, 'open')
   socket.send(JSON.stringify({ event: 'pusher:subscribe', data: { channel } }))
   await until('the subscription', () => socket.heard.includes('subscription_succeeded'))
+  return socket
+}
+
+/** Resolves to a long poll's connection once the relay has begun its answer. */
+async function longPoll(t, url) {
+  const socket = Object.assign(net.connect(new URL(url).port, '127.0.0.1'), { heard: '' })
+  t.after(() => socket.destroy())
+  socket.on('data', (bytes) => (socket.heard += bytes)).write('GET /sidefetch/poll/sidefetch/page HTTP/1.1\r\nhost: a\r\n\r\n')
+  await until('the first bytes', () => socket.heard === 'HTTP/1.1 ')
   return socket
 }
 
@@ -97,14 +106,39 @@ test('hints pass through a Puma that speaks TLS itself', async (t) => {
   await until('the hint', () => socket.heard.includes('"poll"'))
 })
 
-test('a socket that opens while the gateway is away is held until it is back', async (t) => {
+test('while the gateway is away, a socket is held until it can connect, and a long poll until it can be told', async (t) => {
   const site = await deployment(t, { embedded: true, hints: 'gateway' })
   const other = await smallApp(t, { SIDEFETCH_URL: site.url, SIDEFETCH_SECRET: site.secret })
   await site.gateways[0].kill()
   const opening = subscribed(t, other.url, 'page')
+  const poll = await longPoll(t, other.url)
   await fetch(`${other.url}/plain`)
   await site.start('serve', { port: site.gateways[0].port })
   assert.match((await opening).heard, /connection_established/)
+  await until('the end of the long poll', () => poll.closed)
+  assert.match(poll.heard, /^HTTP\/1.1 503 /)
+})
+
+test("a long poll's answer begins at once, so that no browser silently repeats it, and is a 503 if the daemon dies", async (t) => {
+  const other = await smallApp(t)
+  await subscribed(t, other.url, 'page')
+  const poll = await longPoll(t, other.url)
+  // The relay dials in order, so the long poll has reached the daemon once a later socket has.
+  await subscribed(t, other.url, 'page')
+  process.kill((await other.daemon()).pid, 'SIGKILL')
+  await until('the end of the answer', () => poll.closed)
+  assert.match(poll.heard, /^HTTP\/1.1 503 [^]*\r\n\r\n$/)
+})
+
+test('a page that long-polls fills after Puma restarts and its daemon forgets the call', async (t) => {
+  const service = await webService(t, () => (service.calls.length === 1 ? hang() : 'asked again'))
+  const [other, page] = await Promise.all([smallApp(t, { SIDEFETCH_DATA: '', SIDEFETCH_DRAIN: '1s' }), visitor(t, browser)])
+  await blockWebSockets(page)
+  await page.goto(other.hole(service.url('/')))
+  const figures = async () => (await fetch(`${other.url}/admin/sidefetch/dashboard/data`, { headers: { cookie: 'role=admin' } })).text()
+  await until('the daemon holds the call and the long poll', async () => service.calls.length && /"sockets":1\b/.test(await figures()))
+  process.kill(other.pid, 'SIGUSR2')
+  await page.getByText('asked again').waitFor({ timeout: 45_000 })
 })
 
 test('with SIDEFETCH_PUBLIC_URL, browsers go to the daemon themselves', async (t) => {

@@ -14,7 +14,6 @@ module Sidefetch
       RETRY_SECONDS = 0.1
       CONNECT_SECONDS = 2
       WANTED_DESCRIPTORS = 24_576
-      UNAVAILABLE = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 
       def initialize
         # Each takes two descriptors, and a quarter of them are left to the app.
@@ -31,7 +30,9 @@ module Sidefetch
       def add(request)
         return false unless take_room
 
-        @arrivals << [yield, request, Clock.seconds + HOLD_SECONDS]
+        browser = yield
+        Tunnel.open_answer(browser)
+        @arrivals << [browser, request, Clock.seconds]
         true
       end
 
@@ -52,11 +53,14 @@ module Sidefetch
         false
       end
 
-      def connect(browser, request, deadline)
-        sleep RETRY_SECONDS until Clock.seconds > deadline || (gateway = dial(request))
-        return turn_away(browser) unless gateway
+      def connect(browser, request, arrived_at)
+        sleep RETRY_SECONDS until Clock.seconds > arrived_at + HOLD_SECONDS || (gateway = dial(request))
+        return give_up(browser) unless gateway
 
         @log.up
+        # Only a failure tells a page that long-polls that the daemon was away, and may have forgotten its calls.
+        return turn_away(browser, gateway) if request.long_poll? && @failed_at&.>=(arrived_at)
+
         @connected << Tunnel.new(browser, gateway)
         @selector.wakeup
       end
@@ -69,12 +73,18 @@ module Sidefetch
         socket
       rescue StandardError => e
         @failure = e.message
+        @failed_at = Clock.seconds
         socket&.close
       end
 
-      def turn_away(browser)
+      def give_up(browser)
         @log.down("browsers get no hints, and poll by the clock (#{@failure})")
-        Tunnel.hang_up(browser, UNAVAILABLE)
+        turn_away(browser)
+      end
+
+      def turn_away(browser, gateway = nil)
+        Tunnel.hang_up(gateway) if gateway
+        Tunnel.hang_up(browser, Tunnel::UNAVAILABLE)
         @room.pop
       end
 

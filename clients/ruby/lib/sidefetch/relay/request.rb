@@ -36,6 +36,8 @@ module Sidefetch
         @headers = headers
       end
 
+      def long_poll? = @target.start_with?("/poll/")
+
       def text_for(url)
         ["GET #{url.prefix}#{@target} HTTP/1.1", "host: #{url.authority}", *@headers, "", ""].join("\r\n")
       end

@@ -6,9 +6,20 @@ module Sidefetch
     # is full is not reading, and is cut off.
     class Tunnel
       CHUNK_BYTES = 4096
-      UPGRADED = "HTTP/1.1 101"
+      OPENING = "HTTP/1.1 "
+      # How an answer may go on from its opening.
+      UPGRADED = "101"
+      UNAVAILABLE = "503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
 
       attr_reader :sockets
+
+      # A browser silently repeats a request whose connection closes before any byte has come, and its page would not
+      # learn that Puma or the daemon has restarted. So the bytes that every answer begins with are sent at once.
+      def self.open_answer(browser)
+        browser.write(OPENING)
+      rescue StandardError
+        nil
+      end
 
       # An error here must not end a thread that serves every other browser.
       def self.hang_up(socket, last_words = "")
@@ -34,8 +45,7 @@ module Sidefetch
         return false unless bytes
         return @upgraded && pass(bytes, @gateway) if from.equal?(@browser)
 
-        note_answer(bytes) unless @answered
-        pass(bytes, @browser)
+        pass(@answered ? bytes : continue_answer(bytes), @browser)
       rescue IO::WaitReadable
         true
       rescue StandardError
@@ -43,15 +53,20 @@ module Sidefetch
         false
       end
 
-      def close = sockets.each { |socket| Tunnel.hang_up(socket) }
+      def close
+        Tunnel.hang_up(@browser, @answered ? "" : UNAVAILABLE)
+        Tunnel.hang_up(@gateway)
+      end
 
       private
 
       # Only a WebSocket carries the browser's own bytes. Otherwise they could be a request for any of the routes.
-      def note_answer(bytes)
-        @answered = true
-        @upgraded = bytes.start_with?(UPGRADED)
+      def continue_answer(bytes)
+        rest = bytes.byteslice(OPENING.bytesize..)
+        @upgraded = rest.start_with?(UPGRADED)
         @gateway.close_write unless @upgraded
+        @answered = true
+        rest
       end
 
       def pass(bytes, to) = (to.is_a?(IO) || room_in?(to.to_io)) && to.write_nonblock(bytes) == bytes.bytesize
