@@ -2,7 +2,7 @@ import assert from 'node:assert/strict'
 import fs from 'node:fs'
 import { describe, test } from 'node:test'
 import { sidefetch } from '../support/binary.mjs'
-import { root, run } from '../support/processes.mjs'
+import { root, run, scratchDir } from '../support/processes.mjs'
 
 const COMMANDS = ['worker', 'gateway', 'serve', 'demo', 'get', 'explain', 'doctor', 'completions']
 
@@ -41,10 +41,11 @@ describe('the command line', () => {
   })
 
   test('bash completes commands and flags', async () => {
-    const script = await output(['completions', 'bash'])
+    const script = `${scratchDir('completions')}/sidefetch.bash`
+    fs.writeFileSync(script, await output(['completions', 'bash']))
     async function complete(...words) {
       const press = 'COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _sidefetch sidefetch "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}"'
-      return (await run(['bash', '-c', `eval "$SCRIPT"; ${press}`, 'bash', 'sidefetch', ...words], { env: { PATH: process.env.PATH, SCRIPT: script } })).log.trim()
+      return (await run(['bash', '-c', `source "$SCRIPT"; ${press}`, 'bash', 'sidefetch', ...words], { env: { PATH: process.env.PATH, SCRIPT: script } })).log.trim()
     }
 
     assert.equal(await complete('doc'), 'doctor')

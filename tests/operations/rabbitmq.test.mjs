@@ -81,10 +81,10 @@ for (const [name, script, version] of BUILDS) {
       const declareAll = () => Promise.all(site.broker.workQueues.map((queue) => channel.assertQueue(`${site.namespace}.${queue}`, quorum)))
       await declareAll()
       const first = await site.start('worker')
-      const requests = times(40, (number) => ({ url: service.url(`/${number}`) }))
+      const requests = times(100, (number) => ({ url: service.url(`/${number}`) }))
 
       const channels = await site.publish(requests)
-      await until('requests to be parked', async () => service.active > 0 && (await first.metric('sidefetch_parked_total')) > 0)
+      await until('requests to be parked', async () => (await first.metric('sidefetch_backups_total')) > 0 && (await first.metric('sidefetch_parked_total')) > 0)
       await first.kill()
       answer.open()
       await site.start('worker')
