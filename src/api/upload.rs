@@ -10,11 +10,14 @@ use super::problem::Problem;
 use crate::resources::{buffer::Buffer, ledger::Charge};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A flood of larger uploads would otherwise take all the memory that is kept for ordinary replies.
+const ORDINARY_BYTES: usize = 64 * 1024;
 
 /// Leaves `charge` at what the body takes once it is parsed too.
 pub async fn read(mut body: Body, limit: usize, charge: &mut Charge) -> Result<Bytes, Problem> {
     let too_large = || Problem::too_large(format!("the body may be at most {limit} bytes"));
     let declared = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+    charge.may_use_reserve = declared.is_some_and(|bytes| bytes <= ORDINARY_BYTES);
     let (mut buffer, mut is_our_delay) = (Buffer::new(charge, declared, limit + 1), false);
     let reading = async {
         while let Some(frame) =

@@ -32,7 +32,10 @@ use tower::BoxError;
 use crate::policy::address;
 
 const KEPT: usize = 10_000;
+/// So long after it began, a lookup gives way to a name's first lookup.
 const SLOW: Duration = Duration::from_millis(400);
+/// And only after this to a name that has given way before, or a crowd of those would leave no place for new names.
+const VERY_SLOW: Duration = Duration::from_secs(2);
 
 type Places = LinkedHashMap<u64, (Instant, oneshot::Sender<()>)>;
 
@@ -107,16 +110,16 @@ impl Names {
 
     /// At the limit a lookup waits for a place. A slow one gives up its own, and asks again later.
     async fn look_up(&self, name: rr::Name) -> Result<Vec<IpAddr>, BoxError> {
-        let began = Instant::now();
+        let (began, mut patience) = (Instant::now(), SLOW);
         loop {
-            if let Some((_under_way, given_up)) = self.take_place() {
+            if let Some((_under_way, given_up)) = self.take_place(patience) {
                 tokio::select! {
                     found = self.resolver.lookup_ip(name.clone()) => return match found {
                         Ok(found) => Ok(found.iter().collect()),
                         Err(error) if error.is_no_records_found() => Err("its name has no address".into()),
                         Err(error) => Err(format!("its name could not be looked up: {error}").into()),
                     },
-                    _ = given_up => {}
+                    _ = given_up => patience = VERY_SLOW,
                 }
             }
             // Those that have waited longer try less often, so a newcomer is not kept behind a crowd of slow names.
@@ -124,10 +127,10 @@ impl Names {
         }
     }
 
-    fn take_place(&self) -> Option<(UnderWay<'_>, oneshot::Receiver<()>)> {
+    fn take_place(&self, patience: Duration) -> Option<(UnderWay<'_>, oneshot::Receiver<()>)> {
         let (count, under_way) = &mut *self.lookups.lock();
         if under_way.len() >= self.most_lookups {
-            under_way.front().filter(|(_, (began, _))| began.elapsed() >= SLOW)?;
+            under_way.front().filter(|(_, (began, _))| began.elapsed() >= patience)?;
             under_way.pop_front();
         }
         let (sender, given_up) = oneshot::channel();

@@ -50,6 +50,8 @@ pub struct Charge {
     id: u64,
     owner: u64,
     is_entered: bool,
+    /// Whether it may use the part of the budget that is kept for newcomers.
+    pub may_use_reserve: bool,
     cut_off: Option<CancellationToken>,
     storing: usize,
 }
@@ -65,7 +67,7 @@ impl Ledger {
     /// Charges with one `owner` count together when somebody must give way.
     pub fn charge(self: &Arc<Self>, owner: u64) -> Charge {
         let id = self.ids.fetch_add(1, Ordering::Relaxed);
-        Charge { ledger: self.clone(), id, owner, is_entered: false, cut_off: None, storing: 0 }
+        Charge { ledger: self.clone(), id, owner, is_entered: false, may_use_reserve: true, cut_off: None, storing: 0 }
     }
 
     pub fn is_calm(&self) -> bool {
@@ -172,7 +174,8 @@ impl Charge {
 
     fn enter(&mut self, bytes: usize) -> Option<Arc<Ledger>> {
         if !self.is_entered && bytes > FREE_BYTES {
-            self.ledger.state.lock().accounts.open(self.id, self.owner, clock::now());
+            let opened_at = if self.may_use_reserve { clock::now() } else { 0 };
+            self.ledger.state.lock().accounts.open(self.id, self.owner, opened_at);
             self.is_entered = true;
         }
         self.is_entered.then(|| self.ledger.clone())
