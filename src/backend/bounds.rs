@@ -45,6 +45,11 @@ impl Bounds {
         lane.messages >= self.messages || lane.bytes >= self.bytes / 12
     }
 
+    /// A lane that is full of much larger requests is not the doing of a small one's party, though it waits there too.
+    pub fn is_lane_full_for(&self, size: usize, lane: Load) -> bool {
+        self.is_lane_full(lane) && (lane.messages >= self.messages || 8 * size * lane.messages >= lane.bytes)
+    }
+
     /// Large requests are refused first, since a few of them take the room of thousands. `total` is a weight.
     pub fn takes_size(&self, size: usize, requests: Load, total: usize) -> bool {
         let (most_in_line, most_in_all) = match size {
@@ -105,5 +110,11 @@ mod tests {
         assert_eq!([taken(16, 16), taken(0, 72)], [[true, true, false]; 2]);
         assert_eq!([taken(24, 24), taken(0, 84)], [[true, false, false]; 2]);
         assert_eq!(taken(0, 96), [false; 3]);
+    }
+
+    #[test]
+    fn a_lane_full_of_large_requests_refuses_no_small_one() {
+        let is_full = |size, messages| Bounds::new(100_000).is_lane_full_for(size, Load { messages, bytes: 10 << 20 });
+        assert_eq!([is_full(200, 300), is_full(250_000, 300), is_full(200, 50_000)], [false, true, true]);
     }
 }

@@ -198,7 +198,7 @@ impl Queue for MemoryQueue {
 
     fn has_room(&self, size: usize, names: Names) -> bool {
         let [lanes @ .., requests] = &*self.shared.lines.lock();
-        let full = lanes.iter().filter(|lane| self.bounds.is_lane_full(lane.load()));
+        let full = lanes.iter().filter(|lane| self.bounds.is_lane_full_for(size, lane.load()));
         let full = full.map(|lane| |name: &str| lane.waiting_for.contains_key(name));
         self.bounds.has_room((size, names), (requests.load(), self.shared.scale.total()), full)
     }

@@ -76,7 +76,8 @@ impl Lists {
 
     pub fn has_room(&self, size: usize, names: Names) -> bool {
         let (loads, refused) = (*self.loads.lock(), self.refused.lock());
-        let full = (!refused.is_empty()).then_some(|name: &str| refused.contains(&share_digits(name)));
+        let is_full = self.full_lanes(&loads).any(|lane| self.bounds().is_lane_full_for(size, loads.of(lane)));
+        let full = is_full.then_some(|name: &str| refused.contains(&share_digits(name)));
         let total = loads.total() + self.on_its_way.total();
         self.bounds().has_room((size, names), (loads.of(QueueId::Requests), total), full.into_iter())
     }

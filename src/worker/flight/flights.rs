@@ -151,7 +151,7 @@ impl Flights {
         let fits = |eighths: usize| table.holdings.total() + more <= self.most_bytes / 8 * eighths;
         let is_poor = || table.holdings.of_richer(&job.party, more).is_some();
         if more <= 2 * FLIGHT_BYTES {
-            count == 0 && fits(10) || is_poor()
+            fits(if count == 0 { 11 } else { 10 }) || is_poor()
         } else if self.hosts.has_answered_lately(&job.party) {
             fits(12) && (count < 8 || is_poor())
         } else {
