@@ -112,6 +112,7 @@ test('while the gateway is away, a socket is held until it can connect, and a lo
   await site.gateways[0].kill()
   const opening = subscribed(t, other.url, 'page')
   const poll = await longPoll(t, other.url)
+  await until('the relay to take the long poll', () => poll.heard.startsWith('HTTP/1.1 '))
   await fetch(`${other.url}/plain`)
   await site.start('serve', { port: site.gateways[0].port })
   assert.match((await opening).heard, /connection_established/)

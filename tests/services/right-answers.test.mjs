@@ -44,7 +44,8 @@ describeInBothModes('nothing wrong is stored', (deploy) => {
     const site = await withApi(t)
     const [stored, slow] = [{ url: service.url('/stored') }, { url: service.url('/slow'), channel: 'slow' }]
     await site.fetch(stored)
-    site.onHint = (channel) => channel === 'slow' && service.callsTo('/slow').length === 1 && site.api('/v1/forget', slow)
+    let forgetting
+    site.onHint = (channel) => channel === 'slow' && (forgetting ??= site.api('/v1/forget', slow))
 
     const waiting = site.api('/v1/fetch?wait=20', [stored, slow])
     await until('the slow call', () => service.active === 1)
@@ -56,6 +57,7 @@ describeInBothModes('nothing wrong is stored', (deploy) => {
     const { json } = await waiting
     assert.deepEqual([json[0].state, json[0].forgotten_at > 0], ['pending', true])
     assert.ok(json[1].body === 'ok' || Date.now() < service.calls[1].at + 15_000, 'the call was held to its end')
+    await until('the forget', () => forgetting)
   })
 
   test('a 304 that was not asked for does not replace a good answer', async (t) => {
