@@ -110,9 +110,10 @@ test('while the gateway is away, a socket is held until it can connect, and a lo
   const site = await deployment(t, { embedded: true, hints: 'gateway' })
   const other = await smallApp(t, { SIDEFETCH_URL: site.url, SIDEFETCH_SECRET: site.secret })
   await site.gateways[0].kill()
-  const opening = subscribed(t, other.url, 'page')
+  // The long poll goes first, so that the relay dials for it at once and finds the gateway away.
   const poll = await longPoll(t, other.url)
   await until('the relay to take the long poll', () => poll.heard.startsWith('HTTP/1.1 '))
+  const opening = subscribed(t, other.url, 'page')
   await fetch(`${other.url}/plain`)
   await site.start('serve', { port: site.gateways[0].port })
   assert.match((await opening).heard, /connection_established/)
